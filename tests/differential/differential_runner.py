@@ -121,10 +121,11 @@ class Names(dict):
 
 
 def evaluate(source, names):
-    """Runs statements, and returns the value of the last."""
-    *statements, last = ast.parse(source).body
+    """Runs statements, and returns the value of the last, if that is an expression."""
+    statements = ast.parse(source).body
+    last = statements.pop() if isinstance(statements[-1], ast.Expr) else None
     exec(compile(ast.Module(statements, []), "case", "exec"), names)
-    return eval(compile(ast.Expression(last.value), "case", "eval"), names)
+    return last and eval(compile(ast.Expression(last.value), "case", "eval"), names)
 
 
 def show(value):

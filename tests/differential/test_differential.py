@@ -68,7 +68,8 @@ def test_calls_have_the_same_outcomes(runs, table):
     for source, intended in TABLES[table].items():
         theirs, ours = (run["outcomes"][source] for run in runs)
         same = theirs[0] in ours
-        if theirs[0] == "raises NameError" or (same or intended not in ours if intended else not same):
+        as_meant = (intended in ours and not same) if intended else same
+        if not as_meant or theirs[0] in ("raises NameError", "raises SyntaxError"):
             wrong.append(f"{source}\n    cuda.core: {theirs[0]}\n    Tenure:    {ours[0]}")
     assert not wrong, "\n".join(wrong)
 
