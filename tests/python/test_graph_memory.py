@@ -134,6 +134,15 @@ def test_a_capture_can_free_what_another_graph_allocates(rig, memory):
     assert only(builder, FreeNode).dptr == node.dptr
 
 
+def test_a_definition_can_free_what_another_graph_allocates(rig, memory):
+    allocation = GraphDefinition().allocate(SIZE)
+    free = GraphDefinition().deallocate(allocation.dptr)
+    graphs = [allocation.graph.instantiate(), free.graph.instantiate()]
+    for graph in graphs * 2:
+        run(rig, graph)
+    assert (free.dptr, free.pred) == (allocation.dptr, set())
+
+
 def test_the_resource_has_statistics_and_allocates_only_in_a_capture(rig, memory):
     assert memory is tenure.GraphMemoryResource(0)
     assert (memory.device_id, memory.is_device_accessible, memory.is_host_accessible) == (0, True, False)
