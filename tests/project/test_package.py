@@ -51,9 +51,8 @@ def test_an_extension_of_the_same_version_shares_its_objects_with_python(tmp_pat
 
 
 def test_importing_loads_no_driver_and_no_large_library():
-    script = "import sys, tenure; print(*sys.modules, open('/proc/self/maps').read())"
-    loaded = run(sys.executable, "-c", script)
-    assert "libtenure.so" in loaded
-    assert not [
-        name for name in ("numpy", "cuda.bindings", "libcuda", "libtenure_sim", "libnvrtc") if name in loaded
-    ]
+    script = "import sys, tenure; print(*sys.modules); print(open('/proc/self/maps').read())"
+    modules, _, maps = run(sys.executable, "-c", script).partition("\n")
+    assert {"tenure", "numpy", "cuda", "dataclasses"} & set(modules.split()) == {"tenure"}
+    libraries = ["libtenure.so", "libcuda", "libtenure_sim", "libnvrtc"]
+    assert [name for name in libraries if name in maps] == ["libtenure.so"]

@@ -1,14 +1,13 @@
 """What a type checker is told of the package is what is there at run time."""
 
 import ast
-import importlib
 import inspect
-import pkgutil
 import sys
 from enum import Enum
 from pathlib import Path
 
 import pytest
+from api_reference import is_ours, public_modules
 from programs import ROOT, run
 
 import tenure
@@ -17,11 +16,7 @@ from tenure import _core
 PACKAGE = Path(tenure.__file__).parent
 STUB = ast.parse((PACKAGE / "_core.pyi").read_text())
 CLASSES = {node.name: node for node in STUB.body if isinstance(node, ast.ClassDef)}
-MODULES = [tenure] + [
-    importlib.import_module(f"tenure.{found.name}")
-    for found in pkgutil.iter_modules(tenure.__path__)
-    if not found.name.startswith("_") and found.name != "pytest_plugin"
-]
+MODULES = list(public_modules())
 # The generator cannot see the signatures of these, so stub_patterns.txt has them.
 TYPED_BY_HAND = [
     "launch",
@@ -46,10 +41,6 @@ def declared(scope):
         elif isinstance(node, ast.AnnAssign | ast.Assign):
             found.setdefault((node.target if isinstance(node, ast.AnnAssign) else node.targets[0]).id, node)
     return found
-
-
-def is_ours(value):
-    return str(getattr(value, "__module__", "")).partition(".")[0] == "tenure"
 
 
 def test_the_stub_has_the_names_of_the_extension():

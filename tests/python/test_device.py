@@ -1,12 +1,14 @@
+"""Devices, their contexts, and the choice of driver."""
+
 import pickle
 import re
-import threading
 
 import pytest
 
 import tenure
+from outside import on_threads
 from support import run_python
-from tenure import Device
+from tenure import Device, graph
 
 
 def test_there_is_one_object_for_each_device():
@@ -64,11 +66,7 @@ def test_closing_a_primary_context_closes_only_that_object(rig):
 
 
 def test_a_thread_without_a_context_can_use_a_device(rig):
-    seen = []
-    thread = threading.Thread(target=lambda: seen.append(rig.read(rig.filled(3).copy_to(stream=rig.a))))
-    thread.start()
-    thread.join()
-    assert seen == [{3}]
+    assert on_threads(lambda: rig.read(rig.filled(3).copy_to(stream=rig.a))) == [{3}]
 
 
 def test_the_system_counts_its_devices_and_knows_its_driver():
@@ -103,22 +101,16 @@ def test_a_stream_runs_its_work_whichever_device_is_current(rig):
         rig.device.set_current(stream.context)
 
 
-@pytest.mark.parametrize("kind", [tenure.Stream, tenure.Event, tenure.Buffer, tenure.Kernel, tenure.Context])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(tenure.Stream, tenure.Event, tenure.Buffer, tenure.Kernel, tenure.Context),
+        *(graph.Graph, graph.GraphBuilder, graph.GraphCondition, graph.KernelNode, graph.ExecutableGraphNode),
+    ],
+)
 def test_a_class_that_cannot_be_called_says_where_to_get_one(kind):
-    with pytest.raises(RuntimeError, match="get one from"):
+    with pytest.raises(RuntimeError, match="cannot be created directly.*get one from"):
         kind()
-
-
-def test_importing_loads_neither_the_driver_nor_heavy_modules():
-    run = run_python(
-        """
-        import sys, tenure
-        print(sorted({"numpy", "cuda", "dataclasses"} & set(sys.modules)))
-        maps = open("/proc/self/maps").read()
-        print([name for name in ("libcuda", "libtenure_sim", "libnvrtc") if name in maps])
-        """
-    )
-    assert (run.stdout.split(), run.stderr) == (["[]", "[]"], "")
 
 
 @pytest.mark.parametrize(

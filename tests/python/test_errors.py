@@ -1,4 +1,4 @@
-"""Errors, warnings, and the injection of faults."""
+"""Errors and warnings, and what is left after a failure."""
 
 import copy
 import pickle
@@ -7,19 +7,11 @@ import sys
 import pytest
 
 import tenure
-from outside import cuda_warnings, on_threads
+from outside import cuda_warnings
 from support import run_python, settle
-from tenure.testing import count_calls, fail
+from tenure.testing import fail
 
 ALWAYS = 1 << 60
-
-
-def failure_of(action):
-    try:
-        action()
-    except tenure.CUDAError as error:
-        return error.code
-    return None
 
 
 @pytest.mark.parametrize("clone", [copy.copy, lambda error: pickle.loads(pickle.dumps(error))])
@@ -31,41 +23,6 @@ def test_an_error_keeps_its_code_its_call_and_its_notes_in_a_copy(rig, clone):
     assert (type(error), error.code, error.call) == (tenure.CUDAError, 2, "cuStreamCreateWithPriority")
     assert str(error).startswith("cuStreamCreateWithPriority failed with CUDA_ERROR_OUT_OF_MEMORY: ")
     assert error.__notes__ == ["a note"]
-
-
-def test_an_injection_fails_the_calls_that_it_is_told_to_on_any_thread(rig):
-    with fail("cuEventCreate", "CUDA_ERROR_NOT_PERMITTED", after=1, times=2) as injection:
-        codes = [on_threads(lambda: failure_of(rig.device.create_event))[0] for _ in range(4)]
-    assert (codes, injection.failures) == ([None, 800, 800, None], 2)
-
-
-def test_an_injection_ends_with_its_block_and_no_sooner(rig):
-    with fail("cuEventCreate", 2, times=ALWAYS):
-        with pytest.raises(KeyError), fail("cuEventCreate", 3, times=ALWAYS), count_calls():
-            raise KeyError(failure_of(rig.device.create_event))
-        assert failure_of(rig.device.create_event) == 2
-    assert failure_of(rig.device.create_event) is None
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["cuMemFree_v2"], "cannot fail 'cuMemFree_v2'"),
-        (["cuEventCreate", 0], "other than CUDA_SUCCESS"),
-        (["cuEventCreate", "OOM"], "no error named 'OOM'"),
-        (["cuEventCreate", 1, -1], "must not be negative"),
-    ],
-)
-def test_a_bad_injection_names_its_cause(arguments, cause):
-    with pytest.raises(ValueError, match=cause), fail(*arguments):
-        pass
-
-
-def test_calls_are_counted_on_this_thread_alone(rig):
-    with count_calls() as calls:
-        rig.launch(rig.a, "fill", rig.result, 1)
-        on_threads(rig.device.create_event)
-    assert calls == {"cuLaunchKernelEx": 1}
 
 
 def test_a_warning_that_is_an_error_goes_to_the_hook_and_disturbs_no_exception(rig, monkeypatch):
@@ -94,8 +51,9 @@ def test_a_failed_close_is_a_warning_where_nobody_would_read_a_note(rig):
 
 def test_a_close_raises_its_first_failure_and_warns_of_the_others(rig):
     buffer = rig.pool().allocate(1024, stream=rig.a)
-    with cuda_warnings() as seen, fail("cuMemFreeAsync"), fail("cuMemPoolDestroy"):
-        assert failure_of(buffer.close) == 1
+    first, second = fail("cuMemFreeAsync"), fail("cuMemPoolDestroy")
+    with cuda_warnings() as seen, first, second, pytest.raises(tenure.CUDAError, match="cuMemFreeAsync"):
+        buffer.close()
     [text] = seen
     assert "cuMemPoolDestroy" in text
 

@@ -124,9 +124,7 @@ def release_with_no_call(rig):
 
 
 def test_release_goes_on_while_the_main_thread_is_blocked(rig):
-    outcomes = []
-    on_threads(lambda: outcomes.append(release_with_no_call(rig)))
-    assert outcomes == [(True, True)]
+    assert on_threads(lambda: release_with_no_call(rig)) == [(True, True)]
 
 
 def test_release_goes_on_while_the_queue_of_pending_calls_is_full(rig):
@@ -202,21 +200,3 @@ def test_what_others_instantiate_from_our_handle_keeps_the_operands(rig, added):
     assert alive(owner, old_owner) == [True, False]
     call("cuGraphExecDestroy", executable)
     assert alive(owner) == [False]
-
-
-@pytest.mark.sim
-def test_a_graph_with_a_conditional_can_be_instantiated_again_while_its_closed_executable_runs(rig):
-    (buffer, owner), definition = rig.owned(7), GraphDefinition()
-    read_into(definition.if_then(definition.create_condition(1)).then, rig, buffer)
-    with definition.instantiate() as graph:
-        with pytest.raises(tenure.CUDAError, match="one executable at a time"):
-            definition.instantiate()
-        run(rig, graph)
-        rig.shut(rig.b)
-        graph.launch(rig.b)
-    definition.instantiate()
-    del buffer, definition
-    assert alive_behind_gate(rig, owner) == [True]
-    rig.open()
-    rig.b.sync()
-    assert owner() is None

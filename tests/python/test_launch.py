@@ -1,3 +1,5 @@
+"""Launches: their arguments and configurations, and what a kernel tells of itself."""
+
 import ctypes
 import enum
 import pickle

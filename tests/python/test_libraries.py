@@ -4,11 +4,9 @@ A library loads and compiles its kernels at first use, which waits for the whole
 once with its gates open, and then with them shut.
 """
 
-import contextlib
 import ctypes
 import gc
 import importlib.util
-import os
 import threading
 import weakref
 from pathlib import Path
@@ -18,6 +16,7 @@ import pytest
 
 import tenure
 from graphs import captured, defined, run
+from libraries import CuPy, Jax, Torch, load
 from support import N, settle
 from tenure.testing import count_calls
 from tenure.utils import StridedMemoryView
@@ -26,77 +25,12 @@ pytestmark = pytest.mark.filterwarnings("ignore", "error::tenure.CUDAWarning")
 gpu = pytest.mark.gpu
 
 
-def load(name):
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    return pytest.importorskip(name)
-
-
 @pytest.fixture(autouse=True)
 def keep_collections_quick():
     # These libraries leave millions of objects, which every later collection would walk.
     yield
     gc.collect()
     gc.freeze()
-
-
-class Torch:
-    def __init__(self):
-        self.torch = load("torch")
-        self.from_dlpack = self.torch.from_dlpack
-
-    @contextlib.contextmanager
-    def on(self, kind, ours):
-        cuda = self.torch.cuda
-        if kind == "ours":
-            stream = cuda.ExternalStream(ours.handle)
-        else:
-            stream = cuda.default_stream() if kind == "default" else cuda.Stream()
-        with cuda.stream(stream):
-            yield stream
-
-    def full(self, value):
-        return self.torch.full((N,), value, dtype=self.torch.int32, device="cuda")
-
-    @staticmethod
-    def address(array):
-        return array.data_ptr()
-
-
-class CuPy:
-    def __init__(self):
-        self.cupy = load("cupy")
-        self.from_dlpack = self.cupy.from_dlpack
-
-    def on(self, kind, ours):
-        streams = self.cupy.cuda.Stream
-        if kind == "ours":
-            return streams.from_external(ours)
-        return streams.null if kind == "default" else streams(non_blocking=True)
-
-    def full(self, value):
-        return self.cupy.full(N, value, dtype="int32")
-
-    @staticmethod
-    def address(array):
-        return array.data.ptr
-
-
-class Jax:
-    def __init__(self):
-        load("jax")
-        self.jnp = load("jax.numpy")
-        self.from_dlpack = self.jnp.from_dlpack
-
-    @staticmethod
-    def on(kind, ours):
-        return contextlib.nullcontext()
-
-    def full(self, value):
-        return self.jnp.full(N, value, dtype="int32")
-
-    @staticmethod
-    def address(array):
-        return array.unsafe_buffer_pointer()
 
 
 WITH_STREAMS = [(library, kind) for library in (Torch, CuPy) for kind in ("default", "theirs", "ours")]
@@ -241,43 +175,22 @@ def test_tensors_on_torchs_stream_cost_one_launch_and_are_not_held(rig, kind, wr
 
 
 @gpu
-def test_torch_captures_our_launch_and_keeps_what_it_uses(rig):
-    library = Torch()
-    cuda = library.torch.cuda
-    (buffer, owner), target, graph = rig.owned(7), library.full(0), cuda.CUDAGraph()
-    with cuda.graph(graph):
-        rig.launch(cuda.current_stream(), "copy", target, buffer)
+@pytest.mark.parametrize("library", [Torch, CuPy])
+def test_their_graph_captures_our_launch_and_keeps_what_it_uses(rig, library):
+    library = library()
+    (buffer, owner), target = rig.owned(7), library.full(0)
+    rig.device.sync()
+    replay = library.capture(lambda stream, source=buffer: rig.launch(stream, "copy", target, source))
     del buffer
     settle()
     assert owner() is not None
-    graph.replay()
+    replay()
+    rig.device.sync()
     assert set(target.tolist()) == {7}
     # The driver lets go on a thread of its own, a little after the graph is gone.
     released = threading.Event()
     weakref.finalize(owner(), released.set)
-    del graph
-    assert released.wait(20)
-
-
-@gpu
-def test_cupy_captures_our_launch_and_keeps_what_it_uses(rig):
-    library = CuPy()
-    (buffer, owner), target = rig.owned(7), library.full(0)
-    stream = library.cupy.cuda.Stream(non_blocking=True)
-    rig.device.sync()
-    with stream:
-        stream.begin_capture()
-        rig.launch(stream, "copy", target, buffer)
-        graph = stream.end_capture()
-    del buffer
-    settle()
-    assert owner() is not None
-    graph.launch(stream)
-    stream.synchronize()
-    assert set(target.tolist()) == {7}
-    released = threading.Event()
-    weakref.finalize(owner(), released.set)
-    del graph
+    del replay
     assert released.wait(20)
 
 

@@ -1,16 +1,13 @@
-"""``tenure.report()``, the gate and the pytest plugin."""
+"""``tenure.report()``."""
 
 import re
-import textwrap
 from xml.etree import ElementTree
 
 import numpy
-import pytest
 
 import tenure
 from kinds import ready
 from support import compiled, run_python, settle
-from tenure.testing import Gate
 
 ODD_SIZE = 5000
 
@@ -48,8 +45,12 @@ def test_an_export_is_named_as_what_holds_its_memory(rig):
 def test_a_graphs_node_is_named_as_what_holds_its_argument(rig):
     definition = tenure.graph.GraphDefinition()
     definition.launch(rig.config, rig.kernel("fill"), rig.pinned(ODD_SIZE), 1)
+    graph = definition.instantiate()
     [node] = [info for info in tenure.report() if info.id in odd().holders]
-    assert (odd().held_by, node.held_by) == ([f"graph node ({node.name})"], ["GraphDefinition"])
+    assert (odd().held_by, node.held_by) == (["graph node (kernel fill)"], ["Graph", "GraphDefinition"])
+    del definition, graph
+    tenure.drain()
+    assert ODD_SIZE not in {info.bytes for info in tenure.report()}
 
 
 def test_a_report_keeps_nothing_alive_and_draws_who_holds_whom(rig):
@@ -100,91 +101,3 @@ def test_with_tracing_each_resource_shows_the_line_that_made_it():
         "['Buffer <string>:5', 'Event <string>:6', 'Stream <string>:3']",
         "True True",
     ]
-
-
-def test_a_gate_holds_streams_until_it_opens_and_can_be_shut_again(rig):
-    with Gate() as gate:
-        for value in (1, 2):
-            gate.shut(rig.a)
-            gate.shut(rig.b)
-            rig.launch(rig.a, "fill", rig.result, value)
-            assert (rig.a.record().is_done, rig.b.record().is_done, rig.results()) == (
-                False,
-                False,
-                {value - 1},
-            )
-            gate.open()
-            rig.a.sync()
-            assert rig.results() == {value}
-        gate.shut(rig.a)
-    rig.a.sync()
-    assert (gate.timed_out, repr(gate)) == (False, "<Gate>")
-
-
-def test_a_gate_that_is_forgotten_times_out_and_says_so(rig):
-    gate = Gate(timeout=0.01)
-    gate.shut(rig.a)
-    rig.a.sync()
-    assert (gate.timed_out, repr(gate)) == (True, "<Gate timed out>")
-    with pytest.raises(ValueError, match="timeout must be more than zero"):
-        Gate(float("nan"))
-
-
-USERS_TESTS = """
-    import pytest
-    import tenure
-    from support import Owner, Rig
-
-    KEPT = []
-
-    @pytest.fixture(scope="module")
-    def rig():
-        return Rig()
-
-    @pytest.fixture
-    def buffer(rig):
-        return rig.filled(1)
-
-    def test_with_fixtures(rig, buffer):
-        rig.launch(rig.a, "fill", buffer, 2)
-
-    @pytest.fixture(scope="module")
-    def delay():
-        return tenure.testing.Gate(timeout=0.3)
-
-    def test_with_the_gate(rig, gate):
-        gate.shut(rig.a)
-        assert not rig.a.record().is_done
-
-    def test_with_a_cycle_whose_work_outlasts_it(rig, delay):
-        holder = Owner(rig.device.allocate(1024, stream=rig.a))
-        holder.cycle = tenure.Buffer.from_handle(holder.memory.handle, 1024, owner=holder)
-        delay.shut(rig.a)
-        rig.launch(rig.a, "fill", holder.cycle, 1)
-
-    def test_that_leaks(rig):
-        KEPT.append(rig.device.allocate(5000, stream=rig.a))
-
-    def test_after_a_leak(rig):
-        pass
-
-    @pytest.mark.tenure_allow_leaks
-    def test_that_may_leak(rig):
-        KEPT.append(rig.filled(1))
-
-    def test_that_fails_by_itself(buffer):
-        raise KeyError("mine")
-
-    def test_after_a_failure(rig):
-        pass
-"""
-
-
-@pytest.mark.parametrize("options", [[], ["--tenure-leaks"]], ids=["off", "on"])
-def test_the_plugin_fails_the_test_that_leaks_and_only_when_asked(tmp_path, options):
-    (tmp_path / "test_users.py").write_text(textwrap.dedent(USERS_TESTS))
-    arguments = [str(tmp_path), "-p", "tenure.pytest_plugin", "-p", "no:cacheprovider", "-q", *options]
-    result = run_python("import pytest; pytest.main()", *arguments, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    failed = re.findall(r"^(?:FAILED|ERROR) \S+::(\w+)", result.stdout, re.MULTILINE)
-    assert failed == ["test_that_leaks"] * len(options) + ["test_that_fails_by_itself"], result.stdout
-    assert bool(re.search(r"live +Buffer +4.9 KiB +a handle", result.stdout)) == bool(options)

@@ -1,24 +1,16 @@
+"""Streams of every kind, and the events and callbacks that go into them."""
+
 import sys
-import threading
 import weakref
 
 import pytest
 from cuda.bindings import driver
 
 import tenure
+from kinds import ForeignStream
+from outside import on_threads
 from support import N, run_python, settle
 from tenure import Stream
-
-
-class ForeignStream:
-    """Another library's stream."""
-
-    def __init__(self, stream):
-        self.stream = stream
-
-    def __cuda_stream__(self):
-        return 0, self.stream.handle
-
 
 STREAMS = {
     "own": lambda rig: rig.b,
@@ -137,9 +129,7 @@ def test_work_on_an_ended_threads_own_stream_is_still_waited_for(rig):
         rig.device.set_current()
         rig.launch(tenure.PER_THREAD_DEFAULT_STREAM, "copy", rig.result, held.pop(0))
 
-    thread = threading.Thread(target=work)
-    thread.start()
-    thread.join()
+    on_threads(work)
     settle()
     assert (held[0](), rig.results()) == (None, {6})
 

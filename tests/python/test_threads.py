@@ -117,10 +117,11 @@ def test_a_release_that_wants_the_callers_lock_holds_up_one_sync_for_a_while_and
         rig.shut(rig.b)
         rig.launch(rig.b, "fill", tenure.Buffer.from_handle(rig.result.handle, 4 * N, mr=Locking()), 1)
         rig.open()
-        entered.wait()
-        for _ in range(100):
+        assert entered.wait(20)
+        for _ in range(100):  # Were each held up, the test would run out of time.
             rig.a.sync()
-    left.wait()
+        assert not left.is_set()
+    assert left.wait(20)
 
 
 @pytest.mark.parametrize("wait", ["stream", "device", "drain"])

@@ -148,16 +148,14 @@ def test_a_recorded_use_covers_work_that_is_queued_later(rig):
 
 
 def test_release_needs_no_call_and_no_main_thread(rig):
-    buffer, owner = rig.owned()
     released = threading.Event()
-    # Without the GIL the owner's own finalizer would wait for this thread.
+    # Without the GIL an owner's finalizer would wait for this thread.
     resource = type("Signal", (tenure.MemoryResource,), {"deallocate": lambda *_, stream: released.set()})()
     rig.shut(rig.b)
-    tenure.Buffer.from_handle(buffer.handle, 4 * N, mr=resource, stream=rig.b).fill(0, stream=rig.b)
+    tenure.Buffer.from_handle(rig.result.handle, 4 * N, mr=resource, stream=rig.b).fill(0, stream=rig.b)
     assert not released.is_set()
     rig.open()
     assert released.wait(20)
-    assert owner() is not None
 
 
 def test_dropping_pinned_memory_or_code_makes_no_call_that_waits(rig):

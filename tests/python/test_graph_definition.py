@@ -1,17 +1,15 @@
-"""The API of definitions, nodes, builders and executables."""
+"""The API of definitions and their nodes."""
 
 import ctypes
-import dataclasses
 
 import numpy
 import pytest
 
 import tenure
-from graphs import ONE, SIZE, building, captured, count_up, defined, read_into, run
-from outside import call, on_threads
+from graphs import ONE, SIZE, building, count_up, defined, read_into, run
 from support import N, host
 from tenure import graph as graphs
-from tenure.graph import GraphBuilder, GraphCompleteOptions, GraphDebugPrintOptions, GraphDefinition
+from tenure.graph import GraphDefinition
 from tenure.typing import GraphConditionalType, GraphNodeType
 
 
@@ -41,16 +39,32 @@ def test_every_node_is_found_again_with_its_class_and_type(rig):
         assert repr(node).startswith(f"<{kind.__name__} handle={node.handle:#x}")
 
 
-def test_classes_that_are_only_handed_out_cannot_be_called():
-    for kind in (
-        graphs.Graph,
-        GraphBuilder,
-        graphs.GraphCondition,
-        graphs.KernelNode,
-        graphs.ExecutableGraphNode,
-    ):
-        with pytest.raises(RuntimeError, match="cannot be created directly"):
-            kind()
+ADDERS = {
+    "launch": lambda rig, graph: (rig.config, rig.kernel("fill"), rig.result, 1),
+    "memcpy": lambda rig, graph: (rig.result, rig.flag, 4),
+    "memset": lambda rig, graph: (rig.filled(0), 0, 4),
+    "record": lambda rig, graph: (rig.device.create_event(),),
+    "wait": lambda rig, graph: (rig.device.create_event(),),
+    "embed": lambda rig, graph: (GraphDefinition(),),
+    "join": lambda rig, graph: (),
+    "allocate": lambda rig, graph: (SIZE,),
+    "if_then": lambda rig, graph: (graph.create_condition(),),
+    "if_else": lambda rig, graph: (graph.create_condition(),),
+    "while_loop": lambda rig, graph: (graph.create_condition(),),
+    "switch": lambda rig, graph: (graph.create_condition(), 2),
+}
+
+
+@pytest.mark.parametrize("method", ADDERS)
+def test_a_definitions_method_adds_a_root_and_a_nodes_adds_its_successor(rig, method):
+    definition = GraphDefinition()
+    root = getattr(definition, method)(*ADDERS[method](rig, definition))
+    after = getattr(root, method)(*ADDERS[method](rig, definition))
+    assert (type(after), definition.nodes(), definition.edges()) == (
+        type(root),
+        {root, after},
+        {(root, after)},
+    )
 
 
 def test_a_kernel_node_shows_and_changes_its_parameters(rig):
@@ -261,178 +275,3 @@ def test_a_kernel_ends_a_loop(rig, capture):
     else:
         loop.body.launch(ONE, count_up(), condition, rig.result, 5)
     assert run(rig, source.end_building().complete() if capture else source.instantiate()) == {0, 5}
-
-
-@pytest.mark.parametrize(
-    ("kind", "value", "result"), [("if", 1, 1), ("if", 0, 2), ("switch", 2, 3), ("switch", 3, 0)]
-)
-def test_a_captured_conditional_runs_the_body_that_its_value_selects(rig, kind, value, result):
-    builder, buffer = building(rig), rig.owned()[0]
-    condition = builder.create_condition(value)
-    for number, body in enumerate(
-        builder.if_else(condition) if kind == "if" else builder.switch(condition, 3)
-    ):
-        rig.launch(body.begin_building(), "fill", buffer, number + 1)
-        body.end_building()
-    rig.launch(builder, "copy", rig.result, buffer)
-    assert run(rig, builder.end_building().complete()) == {result}
-
-
-def test_a_builder_goes_through_its_stages_once(rig):
-    builder = rig.a.create_graph_builder()
-    assert (builder.stream, builder.__cuda_stream__()) == (rig.a, rig.a.__cuda_stream__())
-    assert not builder.is_building
-    for action in (builder.end_building, builder.create_condition, lambda: builder.split(2)):
-        with pytest.raises(RuntimeError, match="not building"):
-            action()
-    with pytest.raises(ValueError, match="mode must be"):
-        builder.begin_building("strict")
-    assert builder.begin_building() is builder
-    assert builder.is_building
-    for words, action in [
-        ("already building", builder.begin_building),
-        ("already being captured", rig.a.create_graph_builder().begin_building),
-        ("not finished", builder.complete),
-        ("not finished", lambda: builder.graph_definition),
-        ("is capturing", lambda: GraphDefinition().instantiate().launch(builder)),
-    ]:
-        with pytest.raises(RuntimeError, match=words):
-            action()
-    assert builder.end_building() is builder
-    with pytest.raises(RuntimeError, match="cannot resume"):
-        builder.begin_building()
-    builder.close()
-    with pytest.raises(RuntimeError, match="GraphBuilder has been closed"):
-        rig.launch(builder, "fill", rig.result, 1)
-    assert repr(builder) == "<GraphBuilder closed>"
-
-
-def test_a_builder_outlives_its_closed_stream(rig):
-    with rig.device.create_stream() as stream:
-        builder = stream.create_graph_builder().begin_building()
-    rig.launch(builder, "fill", rig.result, 2)
-    assert run(rig, builder.end_building().complete()) == {2}
-
-
-def test_splits_make_branches_and_joins_close_them(rig):
-    builder = building(rig)
-    first, second, third = builder.split(3)
-    assert (first is builder, first.is_join_required, second.is_join_required) == (True, False, True)
-    for branch in (first, second, third):
-        branch.callback(int)
-    for error, words, action in [
-        (ValueError, "at least 2", lambda: builder.split(1)),
-        (ValueError, "at least 2", lambda: GraphBuilder.join(first)),
-        (TypeError, "GraphBuilder", lambda: GraphBuilder.join(first, rig.a)),
-        (ValueError, "another graph", lambda: GraphBuilder.join(first, building(rig))),
-        (RuntimeError, "branch of a split", second.end_building),
-    ]:
-        with pytest.raises(error, match=words):
-            action()
-    assert GraphBuilder.join(GraphBuilder.join(second, third), first) is builder
-    assert (second.is_closed, third.is_closed) == (True, True)
-    builder.callback(int)
-    nodes = builder.end_building().graph_definition.nodes()
-    assert sorted(len(node.pred) for node in nodes) == [0, 0, 0, 3]
-
-
-def test_a_graph_is_not_complete_while_a_body_is_being_built(rig):
-    builder = building(rig)
-    body = builder.if_then(builder.create_condition(1)).begin_building()
-    rig.launch(body, "fill", rig.result, 2)
-    with pytest.raises(RuntimeError, match="still capturing"):
-        builder.end_building().complete()
-    body.end_building()
-    assert run(rig, builder.complete()) == {2}
-
-
-def test_an_invalidated_capture_says_so(rig):
-    builder = rig.a.create_graph_builder().begin_building()
-    with pytest.raises(tenure.CUDAError):
-        rig.a.sync()
-    with pytest.raises(RuntimeError, match="invalidated"):
-        assert builder.is_building
-    with pytest.raises(tenure.CUDAError, match="invalidated"):
-        builder.end_building()
-    assert rig.read(rig.filled(1)) == {1}
-
-
-def test_a_capture_that_is_not_relaxed_ends_only_on_its_own_thread(rig):
-    builder = building(rig, "thread_local")
-
-    def end():
-        with pytest.raises(tenure.CUDAError, match="thread where it began"):
-            builder.end_building()
-
-    on_threads(end)
-    assert builder.end_building().graph_definition.is_valid
-
-
-def test_another_librarys_captured_work_is_a_node_like_ours(rig):
-    builder, buffer = building(rig), rig.owned()[0]
-    call("cuMemsetD8Async", buffer.handle, 1, SIZE, builder.stream.handle)
-    rig.launch(builder, "copy", rig.result, buffer)
-    ((theirs, ours),) = builder.end_building().graph_definition.edges()
-    assert (theirs.dptr, ours.kernel) == (buffer.handle, rig.kernel("copy"))
-    graph = builder.complete()
-    graph[theirs].update(dst=buffer, value=2, width=SIZE)
-    assert run(rig, graph) == {0x02020202}
-
-
-def test_an_executable_is_uploaded_and_launched_on_any_kind_of_stream(rig):
-    definition = defined(rig, rig.owned(3)[0])
-    graph = definition.instantiate(GraphCompleteOptions(upload_stream=rig.a, use_node_priority=True))
-    graph.upload(rig.b)
-    for stream in (rig.a, tenure.LEGACY_DEFAULT_STREAM, tenure.Stream.from_handle(rig.b.handle)):
-        host(rig.result)[0] = 0
-        graph.launch(stream=stream)
-        stream.sync()
-        assert rig.results() == {3}
-    assert repr(graph) == f"<Graph handle={graph.handle:#x}>"
-    with pytest.raises(ValueError, match="exclude each other"):
-        definition.instantiate({"auto_free_on_launch": True, "device_launch": True})
-    with pytest.raises(TypeError, match="stream"):
-        graph.launch(3)
-
-
-def test_an_executable_gives_each_node_a_class_of_its_own(rig):
-    definition, event = GraphDefinition(), rig.device.create_event()
-    kinds = {
-        definition.memcpy(rig.result, rig.flag, 4): graphs.ExecutableMemcpyNode,
-        definition.memset(rig.filled(0), 0, 4): graphs.ExecutableMemsetNode,
-        definition.callback(int): graphs.ExecutableHostCallbackNode,
-        definition.record(event): graphs.ExecutableEventRecordNode,
-        definition.wait(event): graphs.ExecutableEventWaitNode,
-        definition.embed(read_into(GraphDefinition(), rig, rig.flag).graph): graphs.ExecutableChildGraphNode,
-    }
-    graph = definition.instantiate()
-    assert {node: type(graph[node]) for node in kinds} == kinds
-
-
-def test_an_executable_refuses_what_is_not_its_own(rig):
-    node = read_into(GraphDefinition(), rig, rig.flag)
-    graph, empty = node.graph.instantiate(), node.join()
-    assert (type(graph[node]), graph[node].is_enabled) == (graphs.ExecutableKernelNode, True)
-    assert "kernel=copy" in repr(graph[node])
-    for error, words, action in [
-        (tenure.CUDAError, "topology has changed", lambda: graph.update(node.graph)),
-        (tenure.CUDAError, "of another graph", graph[read_into(GraphDefinition(), rig, rig.flag)].disable),
-        (tenure.CUDAError, "was not in the graph", graph[read_into(node, rig, rig.flag)].enable),
-        (TypeError, "cannot be changed", lambda: graph[empty]),
-        (TypeError, "GraphBuilder or a GraphDefinition", lambda: graph.update(graph)),
-        (ValueError, "not finished", lambda: graph.update(rig.device.create_graph_builder())),
-    ]:
-        with pytest.raises(error, match=words):
-            action()
-
-
-def test_a_graph_is_written_for_graphviz(rig, tmp_path):
-    builder, path = captured(rig, rig.flag), tmp_path / "graph.dot"
-    everything = GraphDebugPrintOptions(*[True] * len(dataclasses.fields(GraphDebugPrintOptions)))
-    for source, options in ((builder, None), (builder.graph_definition, everything)):
-        source.debug_dot_print(path, options)
-        assert path.read_text().startswith("digraph")
-        assert "copy" in path.read_text()
-        path.unlink()
-    with pytest.raises(tenure.CUDAError):
-        builder.debug_dot_print(tmp_path / "missing" / "graph.dot")
