@@ -1,5 +1,6 @@
 """y = a * x + y on the device, checked on the host."""
 
+import array
 import ctypes
 import sys
 
@@ -18,8 +19,8 @@ stream = device.create_stream()
 saxpy = tenure.Program(SOURCE, "c++").compile("cubin").get_kernel("saxpy")
 
 host = tenure.LegacyPinnedMemoryResource().allocate(4 * N)
-values = (ctypes.c_float * N).from_address(host.handle)
-values[:] = range(N)
+values = memoryview(host).cast("f")
+values[:] = array.array("f", range(N))
 
 x = device.allocate(host.size, stream=stream)
 y = device.allocate(host.size, stream=stream)
@@ -30,6 +31,6 @@ y.copy_to(host, stream=stream)
 del x, y  # The work is still queued, and keeps both until it has ended.
 stream.sync()
 
-if values[:] != [2 * i + 1 for i in range(N)]:
+if values.tolist() != [2 * i + 1 for i in range(N)]:
     sys.exit(f"saxpy of {N} elements: WRONG")
 print(f"saxpy of {N} elements: correct")
