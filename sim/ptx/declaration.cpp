@@ -113,7 +113,7 @@ void parse_value(Lexer& lexer, Scopes& scopes, Type type, InitialValue& value) {
 }
 
 // It has no size until it is defined.
-std::uint32_t declare_variable(Scopes& scopes, const Declaration& declared, Linkage linkage) {
+std::uint32_t declare_variable(Scopes& scopes, const Declaration& declared, bool constant, Linkage linkage) {
   Program& program = scopes.program();
   Symbol symbol{Symbol::variable, declared.type, static_cast<std::uint32_t>(program.variables.size())};
   if (scopes.shares(linkage)) {
@@ -124,7 +124,7 @@ std::uint32_t declare_variable(Scopes& scopes, const Declaration& declared, Link
     scopes.declare(declared.name, symbol, declared.line);
   }
   if (symbol.index == program.variables.size()) {
-    program.variables.push_back({std::string(declared.name)});
+    program.variables.push_back({.name = std::string(declared.name), .constant = constant});
     program.initial_values.emplace_back();
   }
   return symbol.index;
@@ -133,7 +133,7 @@ std::uint32_t declare_variable(Scopes& scopes, const Declaration& declared, Link
 void define_variable(Lexer& lexer, Scopes& scopes, const Declaration& declared, bool constant,
                      Linkage linkage) {
   Program& program = scopes.program();
-  const std::uint32_t index = declare_variable(scopes, declared, linkage);
+  const std::uint32_t index = declare_variable(scopes, declared, constant, linkage);
   InitialValue value;
   if (lexer.accept("=")) {
     if (declared.type.bytes() > sizeof(Word)) unsupported(declared.line, {"unsupported .b128 initializer"});
@@ -190,7 +190,7 @@ void parse_variables(Lexer& lexer, Scopes& scopes, Space space, Linkage linkage)
       define_variable(lexer, scopes, declared, space == Space::constant, linkage);
       continue;
     } else if (space != Space::shared && scopes.shares(linkage)) {
-      declare_variable(scopes, declared, linkage);
+      declare_variable(scopes, declared, space == Space::constant, linkage);
       continue;
     }
     scopes.declare(declared.name, symbol, declared.line);

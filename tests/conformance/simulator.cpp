@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <thread>
 
@@ -83,6 +84,50 @@ TEST_F(Simulator, APeerNeedsAccess) {
   OK(cuCtxSynchronize);
 }
 
+TEST_F(Simulator, VariablesHaveTheirAlignment) {
+  CUlibrary aligned = load(R"(.version 8.0 .target sm_90 .address_size 64
+    .global .align 4096 .b8 first[1], second[1];
+    .global .attribute(.managed) .align 4096 .b8 third[1], fourth[1];)");
+  for (const char* name : {"first", "second", "third", "fourth"}) {
+    CUdeviceptr address = 1;
+    OK(cuLibraryGetGlobal, &address, nullptr, aligned, name);
+    EXPECT_EQ(address % 4096, 0U) << name;
+  }
+}
+
+TEST_F(Simulator, AnEmptyResourceCannotBeSplit) {
+  const CUdevResource empty{.type = CU_DEV_RESOURCE_TYPE_SM};
+  unsigned groups = 0;
+  FAILS(INVALID_RESOURCE_CONFIGURATION, cuDevSmResourceSplitByCount, nullptr, &groups, &empty, nullptr, 0, 0);
+}
+
+TEST_F(Simulator, ACaptureOnAPerThreadStreamEndsWithItsContext) {
+  CUcontext other = nullptr;
+  OK(cuCtxCreate, &other, nullptr, 0, 0);
+  OK(cuStreamBeginCapture, CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  OK(cuCtxDestroy, other);
+  OK(cuStreamQuery, CU_STREAM_PER_THREAD);
+}
+
+TEST_F(Simulator, ACaptureThatEndsWithItsThreadReleasesItsUserObjects) {
+  int* ended = pinned();
+  *ended = 0;
+  std::thread([&] {
+    CUstreamCaptureStatus status{};
+    CUgraph graph = nullptr;
+    CUuserObject object = nullptr;
+    const CUhostFn destructor = [](void* flag) { std::atomic_ref(*static_cast<int*>(flag)).store(1); };
+    OK(cuCtxSetCurrent, context);
+    OK(cuStreamBeginCapture, CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    OK(cuStreamGetCaptureInfo, CU_STREAM_PER_THREAD, &status, nullptr, &graph, nullptr, nullptr, nullptr);
+    OK(cuUserObjectCreate, &object, ended, destructor, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    OK(cuGraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  }).join();
+  launch(a, "gate", {address_of(ended), 20000}, 1);
+  OK(cuStreamSynchronize, a);
+  EXPECT_EQ(std::atomic_ref(*ended).load(), 1);
+}
+
 TEST_F(Simulator, BranchesOfAGraphRunAtOnce) {
   CUgraph graph = create_graph();
   Arguments gate = shut_gate();
@@ -154,7 +199,7 @@ TEST_F(Simulator, ThreadsShareItAndNothingPilesUp) {
     std::array threads{std::thread(churn), std::thread(churn), std::thread(churn)};
     for (std::thread& thread : threads) thread.join();
     OK(cuCtxSynchronize);
-    OK(cuCtxSynchronize);
+    OK(cuCtxSynchronize);  // Forgets the streams that the first saw end.
     return mallinfo2().uordblks;
   };
   const std::size_t first = heap_after_round();

@@ -236,16 +236,14 @@ def condense(kernel, result):
 def record(folder):
     gpu = Driver(GPU_DRIVER)
     condensed, whole = {}, {}
-    try:
-        for kernel in find_kernels():
-            print(kernel.name, flush=True)
-            result = gpu.run(kernel, compile_ptx(kernel.source))
-            condensed[kernel.name] = condense(kernel, result)
-            whole[kernel.name] = result.columns["values"][:, : kernel.threads]
-    finally:
-        np.savez_compressed((folder or FOLDER) / RECORDING.name, **condensed)
-        if folder:
-            np.savez_compressed(folder / "values.npz", **whole)
+    for kernel in find_kernels():
+        print(kernel.name, flush=True)
+        result = gpu.run(kernel, compile_ptx(kernel.source))
+        condensed[kernel.name] = condense(kernel, result)
+        whole[kernel.name] = result.columns["values"][:, : kernel.threads]
+    np.savez_compressed((folder or FOLDER) / RECORDING.name, **condensed)
+    if folder:
+        np.savez_compressed(folder / "values.npz", **whole)
 
 
 if __name__ == "__main__":

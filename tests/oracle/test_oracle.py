@@ -4,6 +4,7 @@ import os
 import re
 
 import numpy as np
+import oracle_runner
 import pytest
 from oracle_inputs import ELEMENTS
 from oracle_runner import COLUMN, EXACT, RECORDING, compile_ptx, condense, digest, disagreements, find_kernels
@@ -91,6 +92,16 @@ def test_recording_tells_one_changed_bit(simulator):
     assert list(compare_with_recording(kernel, result, recorded, simulator.inputs)) == []
     result.columns["values"][0, kernel.threads - 1] ^= np.uint64(1)
     assert len(list(compare_with_recording(kernel, result, recorded, simulator.inputs))) == 1
+
+
+def test_a_run_that_fails_keeps_the_earlier_recording(monkeypatch, tmp_path):
+    monkeypatch.setattr(oracle_runner, "GPU_DRIVER", oracle_runner.simulator_path())
+    monkeypatch.setattr(oracle_runner, "find_kernels", lambda: [KERNELS[0]._replace(name="absent")])
+    earlier = tmp_path / RECORDING.name
+    earlier.write_bytes(b"earlier")
+    with pytest.raises(AssertionError, match="cuModuleGetFunction"):
+        oracle_runner.record(tmp_path)
+    assert earlier.read_bytes() == b"earlier"
 
 
 def test_comparison_allows_the_stated_error_and_no_more():

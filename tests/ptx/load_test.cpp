@@ -132,6 +132,14 @@ TEST(Load, LinkedModulesPreferDefinitionsThatAreNotWeak) {
   EXPECT_THROW(Module::load_linked(user), LoadError);
 }
 
+TEST(Load, AModuleReadsAConstantThatALaterOneDefines) {
+  const std::string user = kernel("ld.const.u32 %r1, [c]; st.u32 [%rd0+4], %r1;", ".extern .const .u32 c;");
+  Device device;
+  device.memory[0] = 5;
+  EXPECT_TRUE(ran(device.run(*Module::load_linked(user + module(".visible .const .u32 c;")))));
+  EXPECT_EQ(device.memory[1], 5U);
+}
+
 TEST(Load, ReportsMalformedStatementsWithTheirLine) {
   const Case cases[] = {
       {"add.s32 %r1, %r2;", "too few operands"},

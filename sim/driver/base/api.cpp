@@ -11,7 +11,6 @@
 
 #include "driver/base/device.hpp"
 #include "driver/base/errors.hpp"
-#include "driver/queue/stream.hpp"
 
 namespace sim {
 namespace {
@@ -25,7 +24,8 @@ void end_thread(void* state) {
   if (is_forked_child()) return;
   const std::lock_guard lock(driver_lock());
   const std::unique_ptr<Thread> thread(static_cast<Thread*>(state));
-  for (const auto& stream : thread->streams) stream->close();
+  thread->call = nullptr;  // No entry point is left to run what falls due.
+  for (const auto& action : thread->at_end) action();
   own_thread = nullptr;
 }
 

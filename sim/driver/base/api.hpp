@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -78,8 +79,6 @@ class Unlocked {
   Unlocked& operator=(const Unlocked&) = delete;
 };
 
-class Stream;
-
 struct Callback {
   CUhostFn function;
   void* data;
@@ -87,10 +86,10 @@ struct Callback {
 
 struct Thread {
   std::uint64_t id = 0;
-  std::vector<CUcontext> contexts;               // The last is current.
-  std::vector<std::shared_ptr<Stream>> streams;  // Per-thread default streams, one for each context.
+  std::vector<CUcontext> contexts;            // The last is current.
+  std::vector<std::function<void()>> at_end;  // Run under the lock as the thread ends.
   CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  const char* call = nullptr;      // The entry point in progress; null on a worker.
+  const char* call = nullptr;      // The latest entry point; null on a worker, and as a thread ends.
   const char* callback = nullptr;  // The kind of user code in progress, which may not call us.
   std::vector<Callback> due;       // User objects' destructors, run before the entry point returns.
   Error last_error{CUDA_SUCCESS, {}};

@@ -5,8 +5,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "driver/queue/context.hpp"
-
 namespace sim {
 namespace {
 
@@ -108,7 +106,7 @@ void report(Device& device, const std::string& finding) {
 void report_everywhere(const std::string& finding) {
   bool known = false;
   for (Device& device : immortal<Devices>().all) {
-    if (!has_context(device)) continue;
+    if (device.live_contexts == 0) continue;
     known = known || device.fault;
     device.raise(CUDA_ERROR_ILLEGAL_ADDRESS, finding);
   }

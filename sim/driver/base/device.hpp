@@ -40,6 +40,7 @@ int index_of(const CUmemLocation& location);
 void grant(Access& access, const CUmemAccessDesc* descriptions, std::size_t count);
 
 struct Context;
+class Stream;
 
 struct Device {
   // Keeps the first fault. Work that has not run is skipped from here on.
@@ -53,6 +54,7 @@ struct Device {
   int ordinal = 0;
   std::size_t used = 0;
   std::shared_ptr<Access> peers;  // For memory from cuMemAlloc.
+  int live_contexts = 0;
   std::shared_ptr<Context> primary;
   unsigned primary_flags = 0;
   std::size_t primary_references = 0;

@@ -133,7 +133,7 @@ Library::Instance& Library::instance(const Context& context) {
   while (instance.variables.size() < variables.size()) {
     const ptx::Variable& variable = variables[instance.variables.size()];
     const auto origin = variable.managed ? Allocation::Origin::managed : Allocation::Origin::variable;
-    instance.variables.push_back(allocate(context, origin, std::max<std::size_t>(variable.size, 1)));
+    instance.variables.push_back(allocate(context, origin, variable.size, variable.alignment));
   }
   std::vector<std::uint64_t> addresses(variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) addresses[i] = instance.variables[i]->begin;

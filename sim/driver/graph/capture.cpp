@@ -195,9 +195,8 @@ void forbid_during_capture() {
 void forbid_with_captures_in(const Context& context) {
   forbid_if(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "one of the context's streams is capturing",
             [&](const Capture& capture) {
-              return std::any_of(capture.streams.begin(), capture.streams.end(), [&](const Stream* stream) {
-                return stream->context.get() == &context || &stream->context->root() == &context;
-              });
+              return std::any_of(capture.streams.begin(), capture.streams.end(),
+                                 [&](const Stream* stream) { return stream->context->is_within(context); });
             });
 }
 

@@ -65,9 +65,10 @@ void bury(const Allocation& allocation, std::size_t bytes) {
   }
 }
 
-std::uint64_t advance(std::uint64_t& next, std::uint64_t end, std::size_t size) {
+std::uint64_t advance(std::uint64_t& next, std::uint64_t end, std::size_t size, std::size_t alignment = 1) {
   constexpr std::size_t large = 2 << 20;
-  const std::uint64_t begin = round_up(next, size >= large ? large : allocation_alignment);
+  const std::uint64_t begin =
+      round_up(next, std::max(alignment, size >= large ? large : allocation_alignment));
   require(begin < end && size < end - begin, "no addresses are left", CUDA_ERROR_OUT_OF_MEMORY);
   next = begin + size + red_zone;
   return begin;
@@ -86,8 +87,8 @@ bool Allocation::allows(int location, bool write) const {
          (*access)[location] > (write ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_NONE);
 }
 
-std::uint64_t fresh_device_addresses(std::size_t size) {
-  return advance(index().next_device_address, first_graph_address, size);
+std::uint64_t fresh_device_addresses(std::size_t size, std::size_t alignment) {
+  return advance(index().next_device_address, first_graph_address, size, alignment);
 }
 
 std::uint64_t fresh_graph_addresses(std::size_t size) {
@@ -110,7 +111,8 @@ void charge(Device& device, std::size_t bytes) {
   device.used += bytes;
 }
 
-std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin origin, std::size_t size) {
+std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin origin, std::size_t size,
+                                     std::size_t alignment) {
   using enum Allocation::Origin;
   Allocation allocation{
       .origin = origin, .device = context.device.ordinal, .size = size, .context = &context.root()};
@@ -121,13 +123,13 @@ std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin 
   }
   if (on_host) {
     allocation.place = origin == pinned ? Allocation::Place::host : Allocation::Place::managed;
-    allocation.storage =
-        std::make_shared<Storage>(size + red_zone, size < page_size() ? allocation_alignment : page_size());
+    alignment = std::max(alignment, size < page_size() ? allocation_alignment : page_size());
+    allocation.storage = std::make_shared<Storage>(size + red_zone, alignment);
     allocation.begin = address_of(allocation.storage->data());
   } else {
     allocation.place = Allocation::Place::device;
     allocation.storage = std::make_shared<Storage>(size);
-    allocation.begin = fresh_device_addresses(size);
+    allocation.begin = fresh_device_addresses(size, alignment);
     allocation.access = context.device.peers;
     allocation.source = std::make_shared<DeviceCharge>();
     charge(context.device, round_up(size, allocation_alignment));

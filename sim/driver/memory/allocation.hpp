@@ -68,7 +68,7 @@ struct Allocation {
 };
 
 // Device addresses lie above anything that the host can map, and only pools reuse them.
-std::uint64_t fresh_device_addresses(std::size_t size);
+std::uint64_t fresh_device_addresses(std::size_t size, std::size_t alignment = 1);
 std::uint64_t fresh_graph_addresses(std::size_t size);
 bool is_device_address(std::uint64_t address);
 bool is_graph_address(std::uint64_t address);
@@ -77,7 +77,8 @@ bool is_graph_address(std::uint64_t address);
 void charge(Device& device, std::size_t bytes);
 
 // An allocation with storage of its own, in the context. Device memory is charged for.
-std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin origin, std::size_t size);
+std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin origin, std::size_t size,
+                                     std::size_t alignment = 1);
 // Enters it in the index, in place of whatever it overlaps.
 std::shared_ptr<Allocation> add_allocation(Allocation allocation);
 // In the stream's order, or at once if it is null.

@@ -63,7 +63,8 @@ std::size_t SharedFile::size() const { return status_of(descriptor_).st_size; }
 std::uint64_t SharedFile::identity() const { return status_of(descriptor_).st_ino; }
 
 Storage::Storage(std::size_t size, std::size_t alignment)
-    : size_(size), backing_(size < smallest_mapping ? Backing::heap : Backing::pages) {
+    : size_(size),
+      backing_(size < smallest_mapping || alignment > page_size() ? Backing::heap : Backing::pages) {
   if (backing_ == Backing::pages) {
     data_ = map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     return;

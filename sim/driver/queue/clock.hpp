@@ -9,6 +9,8 @@
 
 namespace sim {
 
+class Stream;
+
 // A stream's operations, counted from 1. observed <= completed <= submitted.
 struct Timeline {
   std::uint64_t id = 0;

@@ -11,8 +11,6 @@
 namespace sim {
 namespace {
 
-std::array<int, max_devices> live_contexts{};
-
 // A real context takes many milliseconds to end, and a program may rely on its clock having moved by then.
 void outlast_a_clock_tick() {
   timespec tick{};
@@ -26,7 +24,7 @@ std::shared_ptr<Context> create_context(Device& device, unsigned flags) {
   auto context = std::make_shared<Context>(device);
   context->flags = flags;
   context->legacy = std::make_shared<Stream>(context, Stream::Role::legacy, CU_STREAM_DEFAULT);
-  ++live_contexts[device.ordinal];
+  ++device.live_contexts;
   return context;
 }
 
@@ -40,19 +38,18 @@ void destroy_context(Context& context) {
     clock.observe();
   }
   legacy->close();
+  for (const auto& [thread, stream] : std::exchange(context.per_thread, {})) stream->close();
   close_handles_of(context);
   unload_code_of(context);
   free_allocations_of(context);
   if (!context.green) outlast_a_clock_tick();
-  if (--live_contexts[device.ordinal] > 0) return;
+  if (--device.live_contexts > 0) return;
   device.clear_fault();
   for (int peer = 0; peer < settings().devices; ++peer) {
     if (peer == device.ordinal) continue;
     (*device.peers)[peer] = (*device_at(peer).peers)[device.ordinal] = CU_MEM_ACCESS_FLAGS_PROT_NONE;
   }
 }
-
-bool has_context(const Device& device) { return live_contexts[device.ordinal] > 0; }
 
 std::shared_ptr<Context> retain_primary(Device& device) {
   if (!device.primary || !device.primary->legacy) {
@@ -88,26 +85,6 @@ std::shared_ptr<Context> working_context(CUcontext handle) {
   auto context = context_of(handle);
   context->device.check();
   return context;
-}
-
-std::shared_ptr<Stream> stream_of(CUstream handle) {
-  if (!handle) handle = null_stream_is_per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-  if (handle == CU_STREAM_LEGACY) return context_of()->legacy;
-  if (handle != CU_STREAM_PER_THREAD) return lookup<Stream>(handle);
-  const auto context = context_of();
-  auto& streams = this_thread().streams;
-  std::erase_if(streams, [](const auto& stream) { return !stream->context->legacy; });
-  for (const auto& stream : streams) {
-    if (stream->context == context) return stream;
-  }
-  return streams.emplace_back(std::make_shared<Stream>(context, Stream::Role::per_thread, CU_STREAM_DEFAULT));
-}
-
-std::shared_ptr<Stream> working_stream(CUstream handle) {
-  auto stream = stream_of(handle);
-  if (!stream->context->legacy) fail(CUDA_ERROR_CONTEXT_IS_DESTROYED);
-  stream->device().check();
-  return stream;
 }
 
 }  // namespace sim

@@ -14,11 +14,15 @@ struct Context : Object {
   explicit Context(Device& device) : device(device) {}
   // What owns the memory and code made while this is current.
   const Context& root() const { return parent ? *parent : *this; }
+  // Whether it is `other`, or one of its green contexts.
+  bool is_within(const Context& other) const { return this == &other || &root() == &other; }
 
   Device& device;
   const std::uint64_t id = next_sequence();
   unsigned flags = 0;
-  std::shared_ptr<Stream> legacy;  // Null once the context is destroyed.
+  std::shared_ptr<Stream> legacy;                               // Null once the context is destroyed.
+  std::map<std::uint64_t, std::shared_ptr<Stream>> per_thread;  // Default streams, by thread id.
+  // By CUlimit.
   std::array<std::size_t, CU_LIMIT_PERSISTING_L2_CACHE_SIZE + 1> limits{1024, 8650752, 8 << 20, 2,
                                                                         2048, 64,      0};
   mutable std::size_t heap_used = 0;  // By kernels' calls of malloc.
@@ -35,7 +39,6 @@ struct Context : Object {
 std::shared_ptr<Context> create_context(Device& device, unsigned flags);
 // Waits for its work, then ends all that it owns.
 void destroy_context(Context& context);
-bool has_context(const Device& device);
 
 std::shared_ptr<Context> retain_primary(Device& device);
 void release_primary(Device& device);

@@ -99,11 +99,12 @@ CUresult cuDevSmResourceSplitByCount(CUdevResource* groups, unsigned* count, con
     require(flags <= CU_DEV_SM_RESOURCE_SPLIT_MAX_POTENTIAL_CLUSTER_SIZE, "unknown flags");
     require(!whole._internal_padding[from_split_byte], "the result of a split cannot be split again",
             CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION);
+    least = std::max(least, 1U);
     require(least <= whole.sm.smCount, "the resource has too few multiprocessors",
             CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION);
     const unsigned alignment =
         flags & CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING ? 2 : cluster_alignment;
-    const unsigned size = std::min<unsigned>(round_up(std::max(least, 1U), alignment), whole.sm.smCount);
+    const unsigned size = std::min<unsigned>(round_up(least, alignment), whole.sm.smCount);
     const unsigned possible = whole.sm.smCount / size;
     require(!groups || arg(count) > 0, "no groups were asked for");
     arg(count) = groups ? std::min(*count, possible) : possible;

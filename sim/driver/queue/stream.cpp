@@ -29,6 +29,22 @@ void sweep(Device& device) {
   device.sweep_at = 2 * device.unobserved.size() + 16;
 }
 
+void hand_to_worker(std::shared_ptr<Stream> stream) {
+  run_on_worker([stream = std::move(stream)] { stream->pump(true); });
+}
+
+// It ends with its thread or its context, whichever goes first.
+std::shared_ptr<Stream> per_thread_stream(const std::shared_ptr<Context>& context) {
+  Thread& thread = this_thread();
+  std::shared_ptr<Stream>& stream = context->per_thread[thread.id];
+  if (stream) return stream;
+  thread.at_end.emplace_back([weak = std::weak_ptr(context), id = thread.id] {
+    const auto owner = weak.lock();
+    if (owner && owner->per_thread.contains(id)) owner->per_thread.extract(id).mapped()->close();
+  });
+  return stream = std::make_shared<Stream>(context, Stream::Role::per_thread, CU_STREAM_DEFAULT);
+}
+
 }  // namespace
 
 Stream::Stream(std::shared_ptr<Context> context, Role role, unsigned flags, int priority)
@@ -140,6 +156,19 @@ void Stream::retire() {
   }
 }
 
+std::shared_ptr<Stream> stream_of(CUstream handle) {
+  if (!handle) handle = null_stream_is_per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  if (handle == CU_STREAM_LEGACY) return context_of()->legacy;
+  return handle == CU_STREAM_PER_THREAD ? per_thread_stream(context_of()) : lookup<Stream>(handle);
+}
+
+std::shared_ptr<Stream> working_stream(CUstream handle) {
+  auto stream = stream_of(handle);
+  if (!stream->context->legacy) fail(CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  stream->device().check();
+  return stream;
+}
+
 void submit(Stream& stream, TaskPtr task) {
   if (captures(stream)) return capture_task(stream, std::move(task));
   stream.admit();
@@ -170,9 +199,7 @@ std::vector<Clock> outstanding_work(Device& device, const Context* context) {
   sweep(device);
   std::vector<Clock> clocks;
   for (const auto& [id, stream] : device.unobserved) {
-    if (!context || stream->context.get() == context || &stream->context->root() == context) {
-      clocks.push_back(stream->clock());
-    }
+    if (!context || stream->context->is_within(*context)) clocks.push_back(stream->clock());
   }
   return clocks;
 }

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <deque>
 
-#include "driver/queue/stream.hpp"
+#include "driver/base/api.hpp"
 
 namespace sim {
 namespace {
@@ -64,10 +64,6 @@ void run_on_worker(std::function<void()> job) {
   auto& workers = immortal<Workers>();
   workers.jobs.push_back(std::move(job));
   summon(workers);
-}
-
-void hand_to_worker(std::shared_ptr<Stream> stream) {
-  run_on_worker([stream = std::move(stream)] { stream->pump(true); });
 }
 
 }  // namespace sim

@@ -2,14 +2,10 @@
 
 #include <functional>
 
-#include "driver/base/api.hpp"
-
 namespace sim {
 
 // Runs a job on a driver thread, with the lock. Any job may block for good, so there are as many threads as
 // there are jobs in progress.
 void run_on_worker(std::function<void()> job);
-
-void hand_to_worker(std::shared_ptr<Stream> stream);
 
 }  // namespace sim
