@@ -1,7 +1,7 @@
-// Moves, loads, stores, asynchronous copies, and conversions between state spaces.
-#include <cstring>
+// Moves, loads, stores, and conversions between state spaces.
+#include "ptx/access.hpp"
 
-#include "ptx/atomics.hpp"
+#include <cstring>
 
 namespace sim::ptx {
 namespace {
@@ -200,54 +200,6 @@ void decode_rank(Decoder& d) {
   if (maps) d.source(kB32);
 }
 
-// The copy is done at once, so there is nothing to wait for. The last source is how many bytes to read or,
-// with `mode` set, whether to read none.
-void copy_async(Context& context, const Instruction& in, Lanes lanes) {
-  for (unsigned lane : Each{lanes}) {
-    const Word limit = kB32.trim(context.read(in.operands[3])[lane]);
-    const std::size_t size = in.mode ? (limit & 1 ? 0 : in.count) : std::min<Word>(limit, in.count);
-    const Word to = kB32.trim(context.read(in.operands[0])[lane] + context.read(in.operands[1])[lane]);
-    std::byte* target = locate(context, Space::shared, to, in.count, true, lane);
-    const Word from = address_in(in, context.read(in.operands[2])[lane]);
-    if (size != 0 && from % in.count != 0)
-      stop(Fault::Kind::misaligned_address, lane, "misaligned source of a copy");
-    for (std::size_t i = 0; i < in.count; ++i) {
-      target[i] = i < size ? *locate(context, Space::global, from + i, 1, false, lane) : std::byte{};
-    }
-  }
-}
-
-void decode_cp(Decoder& d) {
-  d.choice("async");
-  if (d.flag("bulk")) return decode_bulk_copy(d);
-  if (d.flag("mbarrier")) return decode_copy_arrival(d);
-  d.in.run = do_nothing;
-  if (d.flag("commit_group wait_all")) return;
-  if (d.flag("wait_group")) return d.source(kB32);
-  d.in.run = copy_async;
-  d.choice("ca cg");
-  d.choice("shared shared::cta");
-  d.choice("global");
-  const std::size_t hints = take_cache_hints(d);
-  d.in.space = Space::shared;
-  d.address();
-  d.constant(d.in.offset);
-  d.in.space = Space::global;
-  d.in.address_bits = 64;
-  d.address();
-  const Word size = d.take(Argument::plain).terms[0].literal.bits;
-  if (size != 4 && size != 8 && size != 16) d.fail("copies 4, 8 or 16 bytes");
-  d.in.count = size;
-  if (d.remaining() > hints) {
-    const std::vector<Term>& terms = d.peek().terms;
-    d.in.mode = !terms.empty() && !terms[0].name.empty() && d.lookup(terms[0]).type == kPred;
-    d.source(d.in.mode ? kPred : kB32);
-  } else {
-    d.constant(size);
-  }
-  if (hints != 0) d.source(kB64);
-}
-
 // There are no caches, so these have no effect to model.
 void decode_cache_control(Decoder& d) {
   d.in.run = do_nothing;
@@ -273,12 +225,28 @@ constexpr Rule kRules[] = {
     {"cvta", decode_cvta},
     {"isspacep", decode_isspacep},
     {"mapa getctarank", decode_rank},
-    {"cp", decode_cp},
     {"prefetch prefetchu applypriority discard", decode_cache_control},
     {"createpolicy", decode_createpolicy},
 };
 
 }  // namespace
+
+bool take_ordering(Decoder& d) {
+  d.flag("cta cluster gpu sys");
+  return d.flag("relaxed acquire release acq_rel");
+}
+
+bool take_cache_hints(Decoder& d) {
+  d.flag("L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate");
+  d.flag("L2::evict_normal L2::evict_first L2::evict_last");
+  d.flag("L2::64B L2::128B L2::256B");
+  return d.flag("L2::cache_hint");
+}
+
+unsigned take_vector(Decoder& d) {
+  const auto length = d.option("v2 v4 v8");
+  return length ? 2U << *length : 1;
+}
 
 Rules access_rules() { return kRules; }
 

@@ -1,14 +1,10 @@
-#include "ptx/atomics.hpp"
-
-#include <mutex>
-
+// Atomics and fences.
+#include "ptx/access.hpp"
 #include "ptx/floating.hpp"
 #include "ptx/formats.hpp"
 
 namespace sim::ptx {
 namespace {
-
-constinit std::mutex wide_mutex;
 
 constexpr std::string_view kOperations = "add min max inc dec and or xor exch cas";
 enum Operation : std::uint8_t { kAdd, kMin, kMax, kInc, kDec, kAnd, kOr, kXor, kExchange, kCompareExchange };
@@ -126,26 +122,6 @@ void decode_fence(Decoder& d) {
 constexpr Rule kRules[] = {{"atom red", decode_atomic}, {"fence membar", decode_fence}};
 
 }  // namespace
-
-bool take_ordering(Decoder& d) {
-  d.flag("cta cluster gpu sys");
-  return d.flag("relaxed acquire release acq_rel");
-}
-
-bool take_cache_hints(Decoder& d) {
-  d.flag("L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate");
-  d.flag("L2::evict_normal L2::evict_first L2::evict_last");
-  d.flag("L2::64B L2::128B L2::256B");
-  return d.flag("L2::cache_hint");
-}
-
-unsigned take_vector(Decoder& d) {
-  const auto length = d.option("v2 v4 v8");
-  return length ? 2U << *length : 1;
-}
-
-void WideLock::lock() { wide_mutex.lock(); }
-void WideLock::unlock() { wide_mutex.unlock(); }
 
 Rules atomic_rules() { return kRules; }
 

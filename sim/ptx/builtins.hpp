@@ -1,4 +1,4 @@
-// The external functions that the engine provides: vprintf, __assertfail and cudaGraphSetConditional.
+// The external functions that the engine provides: printf, assertions, the heap and conditionals.
 #pragma once
 
 #include "ptx/program.hpp"

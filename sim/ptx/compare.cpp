@@ -117,8 +117,8 @@ Word test(In in, Word a) {
   const Word size = magnitude(in.type, a);
   const Word limit = infinity(in.type);
   const bool subnormal = size != 0 && (size & limit) == 0;
-  const bool choices[] = {size<limit, size == limit, size <= limit, size> limit, size < limit && !subnormal,
-                          subnormal};
+  const bool choices[] = {
+      (size < limit), size == limit, size <= limit, (size > limit), size < limit && !subnormal, subnormal};
   return choices[in.mode];
 }
 

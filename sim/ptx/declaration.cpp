@@ -116,8 +116,8 @@ void parse_value(Lexer& lexer, Scopes& scopes, Type type, InitialValue& value) {
 std::uint32_t declare_variable(Scopes& scopes, const Declaration& declared, bool constant, Linkage linkage) {
   Program& program = scopes.program();
   Symbol symbol{Symbol::variable, declared.type, static_cast<std::uint32_t>(program.variables.size())};
-  if (scopes.shares(linkage)) {
-    symbol = scopes.declare_shared(declared.name, symbol);
+  if (scopes.is_linked(linkage)) {
+    symbol = scopes.declare_linked(declared.name, symbol);
     if (symbol.kind != Symbol::variable)
       malformed(declared.line, {"'", declared.name, "' is declared twice"});
   } else {
@@ -189,7 +189,7 @@ void parse_variables(Lexer& lexer, Scopes& scopes, Space space, Linkage linkage)
     } else if (!external) {
       define_variable(lexer, scopes, declared, space == Space::constant, linkage);
       continue;
-    } else if (space != Space::shared && scopes.shares(linkage)) {
+    } else if (space != Space::shared && scopes.is_linked(linkage)) {
       declare_variable(scopes, declared, space == Space::constant, linkage);
       continue;
     }

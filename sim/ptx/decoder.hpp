@@ -83,6 +83,7 @@ Rules collective_rules();
 Rules compare_rules();
 Rules control_rules();
 Rules convert_rules();
+Rules copy_rules();
 Rules floating_rules();
 Rules integer_rules();
 Rules mbarrier_rules();

@@ -16,6 +16,8 @@ namespace sim::ptx {
 
 using Dim3 = std::array<std::uint32_t, 3>;
 
+constexpr std::uint64_t volume(const Dim3& shape) { return std::uint64_t{shape[0]} * shape[1] * shape[2]; }
+
 // PTX that is malformed, or that uses something the engine cannot run. The message has the line and the name.
 class LoadError : public std::runtime_error {
  public:
@@ -112,9 +114,8 @@ class Module {
   virtual ~Module() = default;
   virtual std::span<const KernelInfo> kernels() const = 0;
   virtual std::span<const Variable> variables() const = 0;
-  // The architecture that .target names, such as 90, and the ISA of .version, such as 90 for 9.0.
+  // The architecture that .target names, such as 90.
   virtual int target() const = 0;
-  virtual int isa_version() const = 0;
   // Writes a variable's initial value, which may hold the addresses of the others.
   virtual void initialize(std::size_t variable, std::span<std::byte> storage,
                           std::span<const std::uint64_t> addresses) const = 0;

@@ -1,7 +1,7 @@
 // Barriers that live in shared memory. Only one host thread ever touches a block's, so plain copies do.
 #include <cstring>
 
-#include "ptx/atomics.hpp"
+#include "ptx/access.hpp"
 
 namespace sim::ptx {
 namespace {

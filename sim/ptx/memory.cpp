@@ -2,6 +2,7 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <mutex>
 
 namespace sim::ptx {
 namespace {
@@ -11,6 +12,8 @@ static_assert(std::endian::native == std::endian::little,
 
 // Keeps the search short in a kernel that walks through many allocations.
 constexpr std::size_t kMostRegions = 64;
+
+constinit std::mutex wide_mutex;
 
 struct Access {
   Space space;
@@ -111,5 +114,8 @@ bool atomic_replace(std::byte* place, std::size_t size, Word expected, Word desi
                                        __ATOMIC_SEQ_CST);
   });
 }
+
+void WideLock::lock() { wide_mutex.lock(); }
+void WideLock::unlock() { wide_mutex.unlock(); }
 
 }  // namespace sim::ptx

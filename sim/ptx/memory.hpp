@@ -36,4 +36,22 @@ Word atomic_load(const std::byte* place, std::size_t size);
 void atomic_store(std::byte* place, std::size_t size, Word value);
 bool atomic_replace(std::byte* place, std::size_t size, Word expected, Word desired);
 
+// Not every host has 128-bit atomics. Ours are atomic to one another, and in each half to everything else.
+class WideLock {
+ public:
+  explicit WideLock(bool needed) : held_(needed) {
+    if (held_) lock();
+  }
+  WideLock(const WideLock&) = delete;
+  ~WideLock() {
+    if (held_) unlock();
+  }
+
+ private:
+  static void lock();
+  static void unlock();
+
+  bool held_;
+};
+
 }  // namespace sim::ptx

@@ -13,7 +13,6 @@ class LoadedModule final : public Module {
   std::span<const KernelInfo> kernels() const override { return program_.kernel_infos; }
   std::span<const Variable> variables() const override { return program_.variables; }
   int target() const override { return program_.target; }
-  int isa_version() const override { return program_.isa_version; }
 
   void initialize(std::size_t variable, std::span<std::byte> storage,
                   std::span<const std::uint64_t> addresses) const override {

@@ -15,8 +15,8 @@ using Table = std::unordered_map<std::string_view, Entry>;
 Table make_table() {
   Table table;
   for (Rules rules : {access_rules(), atomic_rules(), barrier_rules(), bit_rules(), collective_rules(),
-                      compare_rules(), control_rules(), convert_rules(), floating_rules(), integer_rules(),
-                      mbarrier_rules(), video_rules()}) {
+                      compare_rules(), control_rules(), convert_rules(), copy_rules(), floating_rules(),
+                      integer_rules(), mbarrier_rules(), video_rules()}) {
     for (const Rule& rule : rules) {
       for (std::size_t begin = 0; begin < rule.names.size();) {
         const std::size_t end = std::min(rule.names.find(' ', begin), rule.names.size());

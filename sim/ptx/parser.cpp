@@ -30,7 +30,6 @@ class Parser {
         version.back() < '0' || version.back() > '9') {
       lexer_.expected("a version, such as 9.0");
     }
-    program_.isa_version = leading_number(version) * 10 + (version.back() - '0');
     lexer_.next();
 
     lexer_.expect(".target");
@@ -149,10 +148,10 @@ class Parser {
 
   // Of several definitions the first counts, unless a later one is not weak. What is left over gets a place
   // of its own, which nothing refers to.
-  std::uint32_t declare_shared_function(std::string_view name, bool is_kernel, Linkage linkage,
+  std::uint32_t declare_linked_function(std::string_view name, bool is_kernel, Linkage linkage,
                                         std::uint32_t line) {
     const auto fresh = static_cast<std::uint32_t>(program_.functions.size());
-    const Symbol symbol = scopes_.declare_shared(name, {Symbol::function, {}, fresh});
+    const Symbol symbol = scopes_.declare_linked(name, {Symbol::function, {}, fresh});
     if (symbol.kind != Symbol::function) malformed(line, {"'", name, "' is declared twice"});
     if (symbol.index != fresh) {
       Function& known = program_.functions[symbol.index];
@@ -193,8 +192,8 @@ class Parser {
     const auto parameters = parse_parameters();
     KernelInfo info = parse_attributes();
     const bool seen = !linked_ && scopes_.find(name).has_value();
-    const std::uint32_t index = scopes_.shares(linkage)
-                                    ? declare_shared_function(name, is_kernel, linkage, line)
+    const std::uint32_t index = scopes_.is_linked(linkage)
+                                    ? declare_linked_function(name, is_kernel, linkage, line)
                                     : declare_function(name, is_kernel, line);
 
     scopes_.enter_function(index);

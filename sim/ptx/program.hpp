@@ -9,6 +9,7 @@ namespace sim::ptx {
 struct Context;
 struct Instruction;
 
+inline constexpr std::uint32_t kProcessors = 132;  // As on an H100.
 inline constexpr unsigned kWarpSize = 32;
 using Lanes = std::uint32_t;  // A bit for each thread of a warp.
 
@@ -117,7 +118,6 @@ struct Kernel {
 
 struct Program {
   int target = 0;
-  int isa_version = 0;
   std::vector<Function> functions;
   std::vector<KernelInfo> kernel_infos;
   std::vector<Kernel> kernels;  // In the order of kernel_infos.

@@ -8,7 +8,7 @@ namespace sim::ptx {
 namespace {
 
 constexpr std::uint64_t kTurnSteps = 4096;
-constexpr std::uint64_t kMaxResidentThreads = 132 * 2048;  // As on an H100.
+constexpr std::uint64_t kMaxResidentThreads = std::uint64_t{kProcessors} * 2048;
 constexpr std::uint64_t kRoundsBeforeGrowth = 4096;
 constexpr std::uint64_t kIdleStepsBeforeSleep = 2048;
 constexpr std::chrono::microseconds kIdleSleep{100};

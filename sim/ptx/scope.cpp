@@ -44,8 +44,8 @@ void Scopes::declare(std::string_view name, Symbol symbol, std::uint32_t line) {
   entry->second = symbol;
 }
 
-Symbol Scopes::declare_shared(std::string_view name, Symbol symbol) {
-  return scopes_.back().symbols[name] = shared_.emplace(name, symbol).first->second;
+Symbol Scopes::declare_linked(std::string_view name, Symbol symbol) {
+  return scopes_.back().symbols[name] = linked_names_.emplace(name, symbol).first->second;
 }
 
 void Scopes::declare_registers(std::string_view name, Type type, std::optional<std::uint64_t> count,

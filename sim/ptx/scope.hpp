@@ -29,9 +29,9 @@ class Scopes {
   // Forgets all but the names that modules share.
   void enter_module() { scopes_.assign(1, {}); }
   // Whether modules share a name that is declared so.
-  bool shares(Linkage linkage) const { return linked_ && linkage != Linkage::internal; }
+  bool is_linked(Linkage linkage) const { return linked_ && linkage != Linkage::internal; }
   // Declares a name that they do. It stands for `symbol` only if it is new to them all.
-  Symbol declare_shared(std::string_view name, Symbol symbol);
+  Symbol declare_linked(std::string_view name, Symbol symbol);
 
   void enter_function(std::uint32_t index);
   void open(std::uint32_t line);
@@ -77,7 +77,7 @@ class Scopes {
   std::uint32_t function_ = 0;
   std::vector<Scope> scopes_;  // The module's comes first.
   const bool linked_;
-  std::unordered_map<std::string_view, Symbol> shared_;
+  std::unordered_map<std::string_view, Symbol> linked_names_;
   std::vector<Operand> temporaries_;
   std::unordered_map<Word, Operand> constants_;
 };

@@ -8,7 +8,6 @@
 namespace sim::ptx {
 namespace {
 
-constexpr std::uint32_t kProcessors = 132;
 constexpr std::uint32_t kReservedScratch = 64;
 
 Word nanoseconds(std::chrono::nanoseconds time) { return time.count(); }

@@ -56,8 +56,9 @@ Word elementwise(In in, Word a, Word b, Word c) {
                                     std::max(x, y),
                                     x == y,
                                     x != y,
-                                    x<y, x <= y, x>
-                                        y,
+                                    (x < y),
+                                    x <= y,
+                                    (x > y),
                                     x >= y};
     std::int64_t value = choices[in.mode];
     if (in.saturate) value = std::clamp(value, in.type.is_signed() ? -highest - 1 : 0, highest);

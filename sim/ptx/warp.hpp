@@ -96,8 +96,6 @@ struct Cluster {
   std::uint32_t arrived_threads = 0;
 };
 
-constexpr std::uint64_t volume(const Dim3& shape) { return std::uint64_t{shape[0]} * shape[1] * shape[2]; }
-
 constexpr Dim3 unflatten(std::uint64_t index, const Dim3& shape) {
   if (index < shape[0]) return {static_cast<std::uint32_t>(index), 0, 0};
   return {static_cast<std::uint32_t>(index % shape[0]),

@@ -3,7 +3,8 @@ target_link_libraries(conformance_support PUBLIC cuda_header GTest::gtest Thread
 target_compile_definitions(conformance_support PRIVATE TENURE_SIM_PATH="$<TARGET_FILE:tenure_sim>")
 
 # Passes unchanged on the driver that TENURE_DRIVER names.
-add_executable(conformance streams.cpp memory.cpp code.cpp capture.cpp graphs.cpp sharing.cpp faults.cpp)
+add_executable(conformance contexts.cpp streams.cpp waiting.cpp memory.cpp code.cpp capture.cpp graphs.cpp
+                           sharing.cpp faults.cpp)
 # Does what is undefined on a GPU, so it always runs on the simulator.
 add_executable(simulator_test checker.cpp simulator.cpp)
 

@@ -8,6 +8,7 @@
 namespace conformance {
 namespace {
 
+// For the whole program, simulator.cpp too.
 [[maybe_unused]] const bool on_the_simulator = insist_on_simulator();
 
 class Checker : public Gpu {

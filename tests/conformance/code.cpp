@@ -1,4 +1,5 @@
 #include <array>
+#include <thread>
 
 #include "support.hpp"
 

@@ -28,7 +28,6 @@ TEST_F(Faults, ATrapSticksToTheContext) {
   FAILS(LAUNCH_FAILED, cuMemFree, plain);
   FAILS(LAUNCH_FAILED, cuMemFreeHost, host);
   FAILS(LAUNCH_FAILED, cuMemAlloc, &plain, bytes);
-
   FAILS(LAUNCH_FAILED, cuEventDestroy, event);
 
   CUcontext current = nullptr;

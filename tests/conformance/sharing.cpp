@@ -134,7 +134,6 @@ TEST_F(Sharing, AnImportedEventFollowsTheExportersRecord) {
 
 TEST_F(Sharing, AForkedChildCannotInitialize) {
   const auto initialize = TENURE_SYMBOL(cuInit);
-
   const pid_t child = fork();
   if (child == 0) _exit(initialize(0) != CUDA_ERROR_NOT_INITIALIZED);
   EXPECT_EQ(status_of(child), 0);

@@ -172,7 +172,8 @@ def test_math_library_agrees_with_numpy(simulator, name, field, functions):
     with np.errstate(all="ignore"):
         operands = inputs[field].view(f"f{size}").T.astype(np.longdouble)
         for column, function in zip(columns, functions.split(), strict=True):
-            if ufunc := getattr(np, function, None):
+            if function != "-":
+                ufunc = getattr(np, function)
                 expected = ufunc(*operands[: ufunc.nin]).astype(f"f{size}")
                 assert disagreements(column, expected.view(f"u{size}")) == [], function
 

@@ -27,7 +27,6 @@ TEST(Load, DescribesKernels) {
     }
     .entry second .reqntid 64 {})"));
   EXPECT_EQ(loaded->target(), 90);
-  EXPECT_EQ(loaded->isa_version(), 90);
   ASSERT_EQ(loaded->kernels().size(), 2U);
   const KernelInfo& first = loaded->kernels()[0];
   EXPECT_EQ(first.name, "first");

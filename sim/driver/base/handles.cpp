@@ -127,7 +127,7 @@ using namespace sim;
 // For tests of leaks.
 extern "C" [[gnu::visibility("default")]] CUresult tenureSimCountHandles(size_t* count) {
   return api([&] {
-    *count = 0;
+    arg(count) = 0;
     for (const Table& table : immortal<Tables>()) *count += table.slots.size() - table.dead.size();
   });
 }

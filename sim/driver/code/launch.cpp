@@ -11,6 +11,8 @@
 namespace sim {
 namespace {
 
+using ptx::volume;
+
 // Used without the lock.
 class KernelMachine : public ptx::Machine {
  public:
@@ -69,7 +71,6 @@ CUresult code_of(ptx::Fault::Kind kind) {
   }
 }
 
-std::uint64_t volume(const ptx::Dim3& size) { return std::uint64_t{size[0]} * size[1] * size[2]; }
 std::string text_of(const ptx::Dim3& size) { return text("(", size[0], ", ", size[1], ", ", size[2], ")"); }
 
 CUlaunchAttributeValue value_of(const LaunchAttributes& attributes, CUlaunchAttributeID name) {

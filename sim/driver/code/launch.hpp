@@ -30,8 +30,8 @@ class KernelTask : public Task {
   ptx::Launch launch_;
   std::vector<std::byte> arguments_;
   std::vector<void*> argument_addresses_;
-  std::shared_ptr<const std::vector<std::uint64_t>>
-      variables_;  // Also tells which load of the code it is for.
+  // Also tells which load of the code it is for.
+  std::shared_ptr<const std::vector<std::uint64_t>> variables_;
 };
 
 LaunchAttributes attributes_of(const CUlaunchConfig& config);

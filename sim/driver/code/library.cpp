@@ -80,7 +80,7 @@ void load_module(CUmodule& result, const void* image, const JitOptions& options 
 }
 
 void unload(const std::shared_ptr<Library>& library) {
-  forbid_during_capture();
+  forbid_unless_relaxed();
   for (int ordinal = 0; ordinal < settings().devices; ++ordinal) {
     if (!library->instances[ordinal].context) continue;
     stall_and_observe(device_at(ordinal));

@@ -53,6 +53,8 @@ struct Entry : Object {
 
 // Takes either kind of handle.
 std::shared_ptr<Entry> entry_of(const void* handle);
+// A function's own, or for a kernel the current context's.
+Device& device_for(const Entry& entry);
 CUkernel kernel_handle(Library& library, std::size_t index);
 CUfunction function_handle(Library& library, std::size_t index, const Context& context);
 

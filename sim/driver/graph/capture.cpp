@@ -181,7 +181,7 @@ void forbid_if_capturing(const Stream& stream) {
     invalidate_and_fail(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is capturing");
 }
 
-void forbid_during_capture() {
+void forbid_unless_relaxed() {
   const Thread& thread = this_thread();
   if (thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   forbid_if(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this thread is not in relaxed capture mode",

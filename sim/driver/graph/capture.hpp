@@ -32,8 +32,8 @@ class InvalidateOnError {
 };
 
 void forbid_if_capturing(const Stream& stream);
-// For the calls that the capture modes govern.
-void forbid_during_capture();
+// For the calls that a capture on any stream forbids, as far as its mode and this thread's say.
+void forbid_unless_relaxed();
 void forbid_with_captures_in(const Context& context);
 [[noreturn]] void refuse_captured(const Event& event);
 

@@ -62,7 +62,7 @@ CUgraphExec instantiate(CUgraph handle, cuuint64_t flags) {
   const auto graph = lookup<Graph>(handle);
   const auto executable = std::make_shared<Executable>();
   executable->owner = &working_context()->root();
-  forbid_during_capture();
+  forbid_unless_relaxed();
   require(flags < 2 * CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, "unknown flags");
   require(!(flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) ||
               !(flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH),
@@ -229,8 +229,7 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
 CUresult cuGraphExecDestroy(CUgraphExec handle) {
   return api([&] {
     const auto executable = lookup<Executable>(handle);
-
-    forbid_during_capture();
+    forbid_unless_relaxed();
     close_handle(executable->handle);
   });
 }

@@ -51,10 +51,10 @@ struct Graph : Object {
   std::vector<std::shared_ptr<Condition>> conditions;
   std::size_t memory_nodes = 0;
   std::size_t conditional_nodes = 0;
-  std::set<CUdeviceptr> freed;
+  std::set<CUdeviceptr> freed;  // By its free nodes.
   std::weak_ptr<Object> executable;
-  std::unordered_map<std::uint64_t, std::uint64_t>
-      copies;  // For a clone, its nodes' ids by their originals'.
+  // For a clone, its nodes' ids by their originals'.
+  std::unordered_map<std::uint64_t, std::uint64_t> copies;
 };
 
 std::shared_ptr<Graph> create_graph();

@@ -224,7 +224,7 @@ std::shared_ptr<Allocation> allocation_to_free(std::uint64_t address) {
 // For tests of leaks.
 extern "C" [[gnu::visibility("default")]] CUresult tenureSimCountAllocations(size_t* count) {
   return sim::api([&] {
-    *count =
+    sim::arg(count) =
         std::ranges::count_if(sim::index().latest, [](const auto& entry) { return !entry.second->freed; });
   });
 }

@@ -31,7 +31,7 @@ void check_descriptor(const CUDA_ARRAY3D_DESCRIPTOR& d) {
 std::shared_ptr<Array> create_array(const CUDA_ARRAY3D_DESCRIPTOR& descriptor) {
   const auto context = working_context();
   check_descriptor(descriptor);
-  forbid_during_capture();
+  forbid_unless_relaxed();
   auto array = std::make_shared<Array>();
   array->descriptor = descriptor;
   array->owner = &context->root();
@@ -44,7 +44,7 @@ std::shared_ptr<Array> create_array(const CUDA_ARRAY3D_DESCRIPTOR& descriptor) {
 void destroy_after_stall(const Object& object) {
   Device& device = object.owner->device;
   device.check();
-  forbid_during_capture();
+  forbid_unless_relaxed();
   stall_and_observe(device);
   close_handle(object.handle);
 }

@@ -121,6 +121,8 @@ void report_double_free(const Allocation& allocation) {
 
 using namespace sim;
 
+// For a cache above the driver, whose reuse of a block the checker would miss. Both marking and unmarking
+// count as a free in the stream's order, and unmarking puts a new allocation in its place.
 extern "C" [[gnu::visibility("default")]] CUresult tenureSimMarkCached(CUdeviceptr address, CUstream handle,
                                                                        int cached) {
   return api([&] {

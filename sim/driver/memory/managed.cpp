@@ -121,8 +121,8 @@ struct Batch {
 };
 
 // Without locations it is a discard.
-void move(Stream& stream, const Batch& batch, const CUmemLocation* locations, const std::size_t* firsts,
-          std::size_t groups) {
+void prefetch(Stream& stream, const Batch& batch, const CUmemLocation* locations, const std::size_t* firsts,
+              std::size_t groups) {
   for (std::size_t i = 0; i < batch.count; ++i) pages_of(batch.addresses[i], batch.sizes[i]);
   for (std::size_t group = 0; locations && group < groups; ++group) index_of(locations[group]);
   for (std::size_t i = 0, group = 0; i < batch.count; ++i) {
@@ -134,12 +134,12 @@ void move(Stream& stream, const Batch& batch, const CUmemLocation* locations, co
   }
 }
 
-void move_batch(CUstream handle, const Batch& batch, const CUmemLocation* locations,
-                const std::size_t* firsts, std::size_t groups, unsigned long long flags) {
+void prefetch_batch(CUstream handle, const Batch& batch, const CUmemLocation* locations,
+                    const std::size_t* firsts, std::size_t groups, unsigned long long flags) {
   const auto stream = working_stream(handle);
   require(batch.addresses && batch.sizes && flags == 0, "a pointer argument is null, or the flags are not 0");
   check_batch(*stream, batch.count, firsts, groups);
-  move(*stream, batch, locations, firsts, groups);
+  prefetch(*stream, batch, locations, firsts, groups);
 }
 
 constexpr std::size_t one_group = 0;
@@ -190,14 +190,15 @@ CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUmemLocation loca
     const auto stream = working_stream(handle);
     require(flags == 0, "the flags must be 0");
     forbid_if_capturing(*stream);
-    move(*stream, {&address, &size, 1}, &location, &one_group, 1);
+    prefetch(*stream, {&address, &size, 1}, &location, &one_group, 1);
   });
 }
 
 CUresult cuMemPrefetchBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t count,
                                  CUmemLocation* locations, size_t* firsts, size_t groups,
                                  unsigned long long flags, CUstream stream) {
-  return api([&] { move_batch(stream, {addresses, sizes, count}, &arg(locations), firsts, groups, flags); });
+  return api(
+      [&] { prefetch_batch(stream, {addresses, sizes, count}, &arg(locations), firsts, groups, flags); });
 }
 
 CUresult cuMemDiscardAndPrefetchBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t count,
@@ -208,7 +209,7 @@ CUresult cuMemDiscardAndPrefetchBatchAsync(CUdeviceptr* addresses, size_t* sizes
 
 CUresult cuMemDiscardBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t count, unsigned long long flags,
                                 CUstream stream) {
-  return api([&] { move_batch(stream, {addresses, sizes, count}, nullptr, &one_group, 1, flags); });
+  return api([&] { prefetch_batch(stream, {addresses, sizes, count}, nullptr, &one_group, 1, flags); });
 }
 
 CUresult cuStreamAttachMemAsync(CUstream stream, CUdeviceptr address, size_t size, unsigned flags) {

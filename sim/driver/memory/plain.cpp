@@ -10,14 +10,14 @@ namespace {
 
 std::shared_ptr<Allocation> allocate_here(Origin origin, std::size_t size) {
   const auto context = working_context();
-  forbid_during_capture();
+  forbid_unless_relaxed();
   return allocate(*context, origin, size);
 }
 
 void free_after_stall(const std::shared_ptr<Allocation>& allocation) {
   Device& own = device_at(allocation->device);
   own.check();
-  forbid_during_capture();
+  forbid_unless_relaxed();
   for (int ordinal = 0; ordinal < settings().devices; ++ordinal) {
     if (ordinal == own.ordinal || allocation->place != Allocation::Place::device) {
       stall_and_observe(device_at(ordinal));
@@ -78,7 +78,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     if (allocation->origin == Origin::pool || allocation->origin == Origin::graph) {
       // As the driver documents, this form doesn't wait.
       device_at(allocation->device).check();
-      forbid_during_capture();
+      forbid_unless_relaxed();
       return free_allocation(allocation, nullptr);
     }
     require(allocation->origin == Origin::device || allocation->origin == Origin::managed,
@@ -121,7 +121,7 @@ CUresult cuMemHostRegister(void* pointer, size_t size, unsigned flags) {
       require(known->origin == Origin::registered, "the memory is CUDA's own");
       fail(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     }
-    forbid_during_capture();
+    forbid_unless_relaxed();
     const auto allocation = add_allocation({.origin = Origin::registered,
                                             .place = Allocation::Place::host,
                                             .device = context->device.ordinal,

@@ -27,7 +27,7 @@ Choice& choice_at(CUmemLocation location, CUmemAllocationType type) {
     choice.standard->is_default = true;
     publish(choice.standard);
   }
-  if (!choice.chosen || !choice.chosen->handle) choice.chosen = choice.standard;
+  if (!choice.chosen) choice.chosen = choice.standard;
   return choice;
 }
 
@@ -54,7 +54,7 @@ void allocate_async(CUdeviceptr& result, std::size_t size, const std::shared_ptr
     capture_task(stream, task);
     result = task->address;
   } else {
-    forbid_during_capture();
+    forbid_unless_relaxed();
     result = pool->allocate(size, stream);
   }
 }
@@ -92,7 +92,7 @@ CUresult cuMemSetMemPool(CUmemLocation* location, CUmemAllocationType type, CUme
 CUresult cuMemPoolCreate(CUmemoryPool* handle, const CUmemPoolProps* properties) {
   return api([&] {
     auto& result = arg(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     require(arg(properties).handleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
             "the only handles are file descriptors", CUDA_ERROR_NOT_SUPPORTED);
     const auto pool =
@@ -109,7 +109,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* handle, const CUmemPoolProps* properties)
 CUresult cuMemPoolDestroy(CUmemoryPool handle) {
   return api([&] {
     const auto pool = lookup<Pool>(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     require(!pool->is_default, "a default pool cannot be destroyed");
     if (pool->on_device()) {
       Access& peers = immortal<Pools>().last_access[handle] = *pool->access;
@@ -124,7 +124,7 @@ CUresult cuMemPoolDestroy(CUmemoryPool handle) {
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
   return api([&] {
-    forbid_during_capture();
+    forbid_unless_relaxed();
     lookup<Pool>(pool)->trim(keep);
   });
 }
@@ -132,7 +132,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
 CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute name, void* value) {
   return api([&] {
     const auto pool = lookup<Pool>(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     if (is_reuse(name)) {
       pool->reuse[name - 1] = arg(static_cast<int*>(value));
       return;
@@ -152,7 +152,7 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute name, vo
 CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute name, void* value) {
   return api([&] {
     const auto pool = lookup<Pool>(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     require(name > 0 && name <= CU_MEMPOOL_ATTR_USED_MEM_HIGH, "unknown pool attribute");
     if (is_reuse(name)) {
       arg(static_cast<int*>(value)) = pool->reuse[name - 1];
@@ -200,7 +200,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
     const auto stream = working_stream(handle);
     if (!address) return;
     if (captures(*stream)) return capture_task(*stream, std::make_shared<FreeTask>(address));
-    forbid_during_capture();
+    forbid_unless_relaxed();
     const auto allocation = allocation_to_free(address);
     require(allocation->origin == pool || allocation->origin == graph || allocation->origin == device,
             "the memory cannot be freed in a stream's order", CUDA_ERROR_NOT_SUPPORTED);

@@ -12,7 +12,7 @@ namespace {
 using Async = std::optional<CUstream>;
 
 void wait_for_transfer(Stream& stream) {
-  forbid_during_capture();
+  forbid_unless_relaxed();
   synchronize(stream);
 }
 

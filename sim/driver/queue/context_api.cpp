@@ -4,7 +4,7 @@
 
 using namespace sim;
 
-// The header has only the newer forms of these.
+// The header has only the newer form of this.
 extern "C" {
 #undef cuCtxCreate
 [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* handle, unsigned flags, CUdevice device);

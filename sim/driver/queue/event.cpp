@@ -120,7 +120,7 @@ CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent event_handle, unsigne
 CUresult cuEventQuery(CUevent handle) {
   return api([&] {
     const auto event = event_to_watch(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     event->device.reveal_fault();
     const SharedEvent* shared = event->shared.get();
     if (!event->clock.own.completed() || (shared && !shared->has_ended(shared->last_record()))) {
@@ -134,7 +134,7 @@ CUresult cuEventQuery(CUevent handle) {
 CUresult cuEventSynchronize(CUevent handle) {
   return api([&] {
     const auto event = event_to_watch(handle);
-    forbid_during_capture();
+    forbid_unless_relaxed();
     synchronize(*event);
     trim_pools_to_threshold();
   });

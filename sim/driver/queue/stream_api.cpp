@@ -19,7 +19,7 @@ CUstream create_stream(const std::shared_ptr<Context>& context, unsigned flags, 
 std::shared_ptr<Stream> stream_to_watch(CUstream handle) {
   auto stream = working_stream(handle);
   forbid_if_capturing(*stream);
-  forbid_during_capture();
+  forbid_unless_relaxed();
   return stream;
 }
 

@@ -1,7 +1,8 @@
-// Bulk copies to and from shared memory. Each is done at once, so there is nothing to wait for.
+// Asynchronous and bulk copies to and from shared memory. Each is done at once, so there is nothing to wait
+// for.
 #include <cstring>
 
-#include "ptx/atomics.hpp"
+#include "ptx/access.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -11,7 +12,7 @@ constexpr std::string_view kSpaces = "global shared::cta shared::cluster";
 
 // Each address takes two operands, a base and a displacement. The operands are the target, the source, the
 // size and, for a target in shared memory, an mbarrier. `mode` and `variant` are the two ends' Spaces.
-void copy(Context& context, const Instruction& in, Lanes lanes) {
+void copy_bulk(Context& context, const Instruction& in, Lanes lanes) {
   const auto target = static_cast<Space>(in.mode);
   const auto source = static_cast<Space>(in.variant);
   for (unsigned lane : Each{lanes}) {
@@ -40,8 +41,6 @@ void take_address(Decoder& d, Space space) {
   d.constant(d.in.offset);
 }
 
-}  // namespace
-
 void decode_bulk_copy(Decoder& d) {
   d.in.run = do_nothing;
   if (d.flag("commit_group")) return;
@@ -54,7 +53,7 @@ void decode_bulk_copy(Decoder& d) {
   d.require(target == Space::shared || source == Space::shared);
   d.choice(target == Space::shared ? "mbarrier::complete_tx::bytes" : "bulk_group");
   const bool hinted = take_cache_hints(d);
-  d.in.run = copy;
+  d.in.run = copy_bulk;
   d.in.mode = static_cast<std::uint8_t>(target);
   d.in.variant = static_cast<std::uint8_t>(source);
   take_address(d, target);
@@ -63,5 +62,56 @@ void decode_bulk_copy(Decoder& d) {
   if (target == Space::shared) take_address(d, Space::shared);
   if (hinted) d.source(kB64);
 }
+
+// The last source is how many bytes to read or, with `mode` set, whether to read none.
+void copy_async(Context& context, const Instruction& in, Lanes lanes) {
+  for (unsigned lane : Each{lanes}) {
+    const Word limit = kB32.trim(context.read(in.operands[3])[lane]);
+    const std::size_t size = in.mode ? (limit & 1 ? 0 : in.count) : std::min<Word>(limit, in.count);
+    const Word to = kB32.trim(context.read(in.operands[0])[lane] + context.read(in.operands[1])[lane]);
+    std::byte* target = locate(context, Space::shared, to, in.count, true, lane);
+    const Word from = address_in(in, context.read(in.operands[2])[lane]);
+    if (size != 0 && from % in.count != 0)
+      stop(Fault::Kind::misaligned_address, lane, "misaligned source of a copy");
+    for (std::size_t i = 0; i < in.count; ++i) {
+      target[i] = i < size ? *locate(context, Space::global, from + i, 1, false, lane) : std::byte{};
+    }
+  }
+}
+
+void decode_cp(Decoder& d) {
+  d.choice("async");
+  if (d.flag("bulk")) return decode_bulk_copy(d);
+  if (d.flag("mbarrier")) return decode_copy_arrival(d);
+  d.in.run = do_nothing;
+  if (d.flag("commit_group wait_all")) return;
+  if (d.flag("wait_group")) return d.source(kB32);
+  d.in.run = copy_async;
+  d.choice("ca cg");
+  d.choice("shared shared::cta");
+  d.choice("global");
+  const std::size_t hints = take_cache_hints(d);
+  take_address(d, Space::shared);
+  d.in.space = Space::global;
+  d.in.address_bits = 64;
+  d.address();
+  const Word size = d.take(Argument::plain).terms[0].literal.bits;
+  if (size != 4 && size != 8 && size != 16) d.fail("copies 4, 8 or 16 bytes");
+  d.in.count = size;
+  if (d.remaining() > hints) {
+    const std::vector<Term>& terms = d.peek().terms;
+    d.in.mode = !terms.empty() && !terms[0].name.empty() && d.lookup(terms[0]).type == kPred;
+    d.source(d.in.mode ? kPred : kB32);
+  } else {
+    d.constant(size);
+  }
+  if (hints != 0) d.source(kB64);
+}
+
+constexpr Rule kRules[] = {{"cp", decode_cp}};
+
+}  // namespace
+
+Rules copy_rules() { return kRules; }
 
 }  // namespace sim::ptx
