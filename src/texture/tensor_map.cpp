@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "driver/context_state.hpp"
-#include "lifetime/access.hpp"
+#include "memory/buffer.hpp"
 
 namespace tenure {
 
@@ -34,12 +34,13 @@ constexpr std::array<DataType, 13> kTypes{{{Code::unsigned_integer, 8},
                                            {Code::floating, 32},
                                            {Code::floating, 32}}};
 
-// Never changed once it has a handle, so a launch needs no lock to read it.
+// A view, since work that is given it reads and writes the memory, and an export has to follow that. Never
+// changed once it has a handle, so a launch needs no lock to read it.
 class TensorMap final : public Resource {
  public:
   TensorMap(int device, std::size_t span, const StridedView& view)
-      : Resource(nullptr, 0), device(device), span(span) {
-    keep(*acquire<Resource>(view.buffer()));
+      : Resource(nullptr, kView), device(device), span(span) {
+    keep(acquire<BufferImpl>(view.buffer())->whole());
   }
   const char* kind() const noexcept override { return "TensorMapDescriptor"; }
 

@@ -9,6 +9,7 @@ import pytest
 import tenure
 from support import N, Owner, compiled, host, settle
 from tenure import TensorMapDescriptorOptions
+from tenure.testing import count_calls
 from tenure.typing import (
     TensorMapDataType,
     TensorMapInterleave,
@@ -128,12 +129,24 @@ def test_a_replaced_address_lasts_as_long_as_earlier_launches(rig, show):
     assert new_owner() is not None
 
 
+def test_an_export_follows_the_work_that_was_given_a_map_of_its_memory(rig, show):
+    buffer = rig.filled(0)
+    tensor_map = view_of(buffer).as_tensor_map((2, 4))
+    rig.a.sync()
+    rig.shut(rig.a)
+    show(rig.a, tensor_map)
+    with count_calls() as calls:
+        buffer.__dlpack__(stream=rig.b.handle)
+    assert calls["cuStreamWaitEvent"] == 1
+    assert not rig.b.record().is_done
+
+
 def test_a_cycle_through_a_map_is_collected(rig, show):
     owner = Owner(rig.filled(0))
-    owner.map = view_of(tenure.Buffer.from_handle(owner.memory.handle, 4 * N, owner=owner)).as_tensor_map(
-        (2, 4)
-    )
+    buffer = tenure.Buffer.from_handle(owner.memory.handle, 4 * N, owner=owner)
+    owner.map = view_of(buffer).as_tensor_map((2, 4))
     owner = weakref.ref(owner)
+    del buffer
     settle()
     assert owner() is None
 
