@@ -176,11 +176,9 @@ def test_a_buffer_outlives_its_closed_pool(rig):
     with rig.pool() as pool:
         buffer, attributes = pool.allocate(4 * N, stream=rig.a), pool.attributes
     rig.launch(rig.a, "fill", buffer, 3)
-    assert (rig.read(buffer), buffer.memory_resource is pool, attributes.used_mem_current > 0) == (
-        {3},
-        True,
-        True,
-    )
+    assert rig.read(buffer) == {3}
+    assert buffer.memory_resource is pool
+    assert attributes.used_mem_current > 0
     with pytest.raises(RuntimeError, match="closed"):
         pool.allocate(1, stream=rig.a)
 
@@ -190,7 +188,7 @@ def test_a_pool_is_not_destroyed_while_the_stream_of_a_free_is_busy(rig, order):
     pool = rig.pool()
     steps = {"free": pool.allocate(4 * N, stream=rig.b).close, "shut": lambda: rig.shut(rig.b)}
     rig.b.sync()
-    with tenure.testing.count_calls() as calls:
+    with count_calls() as calls:
         for step in order:
             steps[step]()
         pool.close()
@@ -205,7 +203,7 @@ def test_frees_on_an_idle_stream_leave_close_able_to_destroy_the_pool(rig):
     pool = rig.pool()
     buffers = [pool.allocate(4 * N, stream=rig.b) for _ in range(8)]
     rig.b.sync()
-    with tenure.testing.count_calls() as calls:
+    with count_calls() as calls:
         for buffer in buffers:
             buffer.close()
         pool.close()
@@ -240,6 +238,20 @@ def test_a_closed_buffers_object_never_comes_back_with_its_memory(rig):
     rig.b.sync()
     second = rig.pinned()
     assert (first.is_closed, second.is_closed) == (True, False)
+
+
+def test_pinned_memory_that_was_closed_makes_no_allocation_wait(rig):
+    # More than any host has. With no address, there is nothing to free.
+    closed = Buffer.from_handle(0, 1 << 50, mr=tenure.LegacyPinnedMemoryResource())
+    closed.close()
+    parked, _ = rig.owned()
+    settle()
+    rig.shut(rig.b)
+    rig.launch(rig.b, "fill", parked, 0)
+    busy = rig.b.record()
+    del parked
+    rig.pinned(8)
+    assert not busy.is_done
 
 
 def test_out_of_memory_says_where_the_memory_is(rig):
