@@ -20,6 +20,7 @@ namespace {
 // Change it when the same inputs come to mean other bytes.
 constexpr std::string_view kKeyVersion = "tenure program 1";
 
+// Users' caches hold these digests, so neither the fields of key_of() nor their order may change.
 struct Key {
   std::string digest;
   Includes includes;

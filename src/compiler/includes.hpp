@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "compiler/compiler.hpp"
+#include "compiler/source.hpp"
 
 namespace tenure::detail {
 

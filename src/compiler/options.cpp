@@ -1,7 +1,7 @@
 #include "compiler/options.hpp"
 
 #include "base/text.hpp"
-#include "compiler/compiler.hpp"
+#include "compiler/source.hpp"
 #include "tenure/device.hpp"
 
 namespace tenure::detail {

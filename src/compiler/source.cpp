@@ -1,8 +1,9 @@
+#include "compiler/source.hpp"
+
 #include <array>
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "compiler/compiler.hpp"
 #include "compiler/options.hpp"
 #include "core/image.hpp"
 

@@ -1,4 +1,5 @@
-// A kernel that spins on pinned memory. A host function would hold up every other stream's callbacks too.
+// testing::Gate: a kernel that spins on pinned memory, which is why it is in this layer. A host function
+// would hold up every other stream's callbacks too.
 #include <mutex>
 #include <set>
 

@@ -6,8 +6,7 @@
 #include "memory/pressure.hpp"
 #include "memory/sharing/lender.hpp"
 
-namespace tenure {
-namespace detail {
+namespace tenure::detail {
 
 void Pool::evict_blocks() noexcept {
   if (!Cache::any_in_streams()) return;
@@ -104,51 +103,4 @@ void PoolAllocation::leave_cache(StreamImpl& stream) noexcept {
   mark_cached(*this, &stream, false);
 }
 
-}  // namespace detail
-
-using namespace detail;
-
-namespace {
-
-template <class Value>
-Value read(const MemoryPoolAttributes& attributes, CUmemPool_attribute which) {
-  const auto self = acquire<Child<Pool>>(attributes);
-  if (which == CU_MEMPOOL_ATTR_USED_MEM_CURRENT) self->parent.evict_blocks();
-  return self->parent.attribute<Value>(which);
-}
-
-}  // namespace
-
-CUmemoryPool MemoryPool::handle() const { return acquire<Pool>(*this)->handle; }
-bool MemoryPool::is_handle_owned() const { return !peek<Pool>(*this).has(Resource::kPermanent); }
-
-MemoryPoolAttributes MemoryPool::attributes() const {
-  return to_handle<MemoryPoolAttributes>(make<Child<Pool>>("MemoryPoolAttributes", *acquire<Pool>(*this)));
-}
-
-bool MemoryPoolAttributes::reuse_follow_event_dependencies() const {
-  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES) != 0;
-}
-bool MemoryPoolAttributes::reuse_allow_opportunistic() const {
-  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC) != 0;
-}
-bool MemoryPoolAttributes::reuse_allow_internal_dependencies() const {
-  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES) != 0;
-}
-std::uint64_t MemoryPoolAttributes::release_threshold() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
-}
-std::uint64_t MemoryPoolAttributes::reserved_mem_current() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-}
-std::uint64_t MemoryPoolAttributes::reserved_mem_high() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
-}
-std::uint64_t MemoryPoolAttributes::used_mem_current() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
-}
-std::uint64_t MemoryPoolAttributes::used_mem_high() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
-}
-
-}  // namespace tenure
+}  // namespace tenure::detail

@@ -1,0 +1,109 @@
+// The public faces of a Pool. A managed one's is in managed.cpp, and all that is about sharing in sharing/.
+#include "tenure/memory_pool.hpp"
+
+#include "base/text.hpp"
+#include "memory/location.hpp"
+#include "memory/pool.hpp"
+
+namespace tenure {
+
+using namespace detail;
+
+namespace {
+
+template <class Value>
+Value read(const MemoryPoolAttributes& attributes, CUmemPool_attribute which) {
+  const auto self = acquire<Child<Pool>>(attributes);
+  if (which == CU_MEMPOOL_ATTR_USED_MEM_CURRENT) self->parent.evict_blocks();
+  return self->parent.attribute<Value>(which);
+}
+
+CUmemPoolProps pinned_properties(CUmemLocation location, bool shared, std::size_t max_size) {
+  return {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+          .handleTypes = shared ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE,
+          .location = location,
+          .maxSize = max_size};
+}
+
+}  // namespace
+
+CUmemoryPool MemoryPool::handle() const { return acquire<Pool>(*this)->handle; }
+bool MemoryPool::is_handle_owned() const { return !peek<Pool>(*this).has(Resource::kPermanent); }
+
+MemoryPoolAttributes MemoryPool::attributes() const {
+  return to_handle<MemoryPoolAttributes>(make<Child<Pool>>("MemoryPoolAttributes", *acquire<Pool>(*this)));
+}
+
+bool MemoryPoolAttributes::reuse_follow_event_dependencies() const {
+  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES) != 0;
+}
+bool MemoryPoolAttributes::reuse_allow_opportunistic() const {
+  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC) != 0;
+}
+bool MemoryPoolAttributes::reuse_allow_internal_dependencies() const {
+  return read<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES) != 0;
+}
+std::uint64_t MemoryPoolAttributes::release_threshold() const {
+  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+}
+std::uint64_t MemoryPoolAttributes::reserved_mem_current() const {
+  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+}
+std::uint64_t MemoryPoolAttributes::reserved_mem_high() const {
+  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
+}
+std::uint64_t MemoryPoolAttributes::used_mem_current() const {
+  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+}
+std::uint64_t MemoryPoolAttributes::used_mem_high() const {
+  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+}
+
+DeviceMemoryResource::DeviceMemoryResource(const Device& device) {
+  Access::adopt(*this, Pool::of_driver(to_driver(device), CU_MEM_ALLOCATION_TYPE_PINNED));
+}
+
+DeviceMemoryResource::DeviceMemoryResource(const Device& device, const DeviceMemoryResourceOptions& options) {
+  Access::adopt(*this,
+                Pool::create(pinned_properties(to_driver(device), options.ipc_enabled, options.max_size)));
+}
+
+std::vector<Device> DeviceMemoryResource::peer_accessible_by() const {
+  std::vector<Device> peers;
+  for (const int peer : acquire<Pool>(*this)->peers()) peers.emplace_back(peer);
+  return peers;
+}
+
+void DeviceMemoryResource::set_peer_accessible_by(const std::vector<Device>& peers) const {
+  const auto pool = acquire<Pool>(*this);
+  const Device own(device_id());
+  std::vector<int> devices;
+  for (const Device& peer : peers) {
+    if (peer != own && !peer.can_access_peer(own)) {
+      throw std::invalid_argument(
+          cat("device ", peer.device_id(), " cannot reach the memory of device ", device_id()));
+    }
+    devices.push_back(peer.device_id());
+  }
+  pool->set_peers(devices);
+}
+
+PinnedMemoryResource::PinnedMemoryResource() {
+  Access::adopt(*this, Pool::of_driver(to_driver(Host()), CU_MEM_ALLOCATION_TYPE_PINNED));
+}
+
+PinnedMemoryResource::PinnedMemoryResource(const PinnedMemoryResourceOptions& options) {
+  // The driver shares only a pool that names a node.
+  const Host host = options.numa_id       ? Host(*options.numa_id)
+                    : options.ipc_enabled ? host_near(Device())
+                                          : Host();
+  Access::adopt(*this,
+                Pool::create(pinned_properties(to_driver(host), options.ipc_enabled, options.max_size)));
+}
+
+int PinnedMemoryResource::numa_id() const {
+  const CUmemLocation location = peek<Pool>(*this).location;
+  return location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA ? location.id : -1;
+}
+
+}  // namespace tenure
