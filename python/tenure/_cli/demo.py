@@ -1,7 +1,6 @@
 """``tenure demo``: a file's byte histogram, computed on the device and checked on the host."""
 
 import argparse
-import ctypes
 import io
 import os
 import random
@@ -86,9 +85,8 @@ class _Reader:
     def _read(self, pinned: tenure.LegacyPinnedMemoryResource, progress: _Progress) -> tenure.Buffer | None:
         start = time.perf_counter()
         chunk = pinned.allocate(self._chunk_size)
-        view = memoryview((ctypes.c_char * chunk.size).from_address(chunk.handle))
-        size = self._file.readinto(view)
-        self.counts = list(map(add, self.counts, _core.count_bytes(view[:size])))
+        size = self._file.readinto(chunk)
+        self.counts = list(map(add, self.counts, _core.count_bytes(chunk[:size])))
         self.size += size
         self.seconds += time.perf_counter() - start
         if size == 0:

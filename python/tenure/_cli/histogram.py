@@ -1,6 +1,6 @@
 """The demo's pipeline: pinned chunks go to the device on several streams, to have their bytes counted."""
 
-import ctypes
+import struct
 from collections import deque
 from collections.abc import Iterable
 from itertools import cycle
@@ -64,4 +64,4 @@ class Histogram:
         with totals, tenure.LegacyPinnedMemoryResource().allocate(totals.size) as result:
             totals.copy_to(result, stream=first)
             first.sync()
-            return list((ctypes.c_uint64 * BINS).from_address(result.handle))
+            return list(struct.unpack(f"{BINS}Q", result))
