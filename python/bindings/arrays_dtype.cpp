@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "base/text.hpp"
+#include "bindings/bytes.hpp"
 #include "bindings/convert.hpp"
 
 namespace tenure::python {
@@ -61,8 +62,8 @@ const Known* find(const Value& value, Projection projection) {
 ElementType to_element_type(nb::handle value) {
   if (value.is_none()) throw_wrong_type("dtype", "a data type or its name", value);
   if (const bool of_torch = class_name(value) == "torch.dtype"; of_torch || nb::isinstance<nb::str>(value)) {
-    const nb::str text(value);
-    std::string_view name = text.c_str();
+    const std::string text = to_bytes(nb::str(value), "dtype");
+    std::string_view name = text;
     if (of_torch) name.remove_prefix(name.find('.') + 1);
     if (const Known* known = find(name, &Known::name)) return {known->type()};
   }

@@ -1,6 +1,7 @@
 #include "bindings/arrays_import.hpp"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -78,7 +79,7 @@ struct Interface {
     if (!field("mask").is_none()) throw nb::buffer_error("an array with a mask cannot be viewed");
     const nb::object data = field("data");
     std::pair<nb::handle, nb::handle> pair;
-    nb::str typestr;
+    std::string typestr;
     if (!nb::isinstance<nb::tuple>(data) || !nb::try_cast(data, pair) ||
         !nb::try_cast(field("shape"), layout.shape) || !nb::try_cast(field("typestr"), typestr) ||
         (!field("strides").is_none() && !nb::try_cast(field("strides"), layout.strides))) {
@@ -88,7 +89,7 @@ struct Interface {
     }
     address = to_address(pair.first, "an array's address");
     layout.readonly = is_true(pair.second);
-    layout.type = parse_typestr(typestr.c_str());
+    layout.type = parse_typestr(typestr);
     const auto width = static_cast<std::int64_t>(layout.type.size());
     for (std::int64_t& stride : layout.strides) {
       if (stride % width != 0)
@@ -96,9 +97,9 @@ struct Interface {
       stride /= width;
     }
     const bool has_fields =
-        typestr.c_str()[1] == 'V' && nb::isinstance<nb::list>(field("descr")) &&
+        typestr[1] == 'V' && nb::isinstance<nb::list>(field("descr")) &&
         !nb::list(field("descr")).equal(nb::list(nb::make_tuple(nb::make_tuple("", typestr))));
-    dtype = has_fields ? field("descr") : nb::object(typestr);
+    dtype = has_fields ? field("descr") : field("typestr");
   }
 
   nb::object field(const char* name) const { return fields.get(name, nb::none()); }

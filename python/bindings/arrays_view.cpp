@@ -248,9 +248,8 @@ void bind_arrays_view(nb::module_& module) {
                                "None) -> StridedMemoryView"),
                        "The memory as a typed array, which other libraries take without a copy, and which "
                        "outlives close().\n\n"
-                       "``dtype`` is a name such as ``\"float32\"``, or a dtype of NumPy's or torch's. One "
-                       "length may be -1, for\n"
-                       "whatever fills the buffer.");
+                       "``dtype`` is a name such as ``\"float32\"``, or a dtype of NumPy's or torch's.\n"
+                       "One length may be -1, for whatever fills the buffer.");
 }
 
 }  // namespace tenure::python

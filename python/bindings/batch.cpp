@@ -53,10 +53,8 @@ auto one_for_each(nb::handle values, std::size_t count, const char* what, Conver
 }
 
 std::vector<Buffer> to_buffers(Raw<kBuffersName> values) {
-  return each(values.object, "buffers", [](nb::handle value) {
-    if (!nb::isinstance<Buffer>(value)) throw_wrong_type("each of buffers", "a Buffer", value);
-    return nb::cast<Buffer>(value);
-  });
+  return each(values.object, "buffers",
+              [](nb::handle value) { return expect<Buffer>(value, "each of buffers", "a Buffer"); });
 }
 
 void copy_all(StreamLike stream, Raw<kOperandsName> srcs, Raw<kOperandsName> dsts,
@@ -101,9 +99,8 @@ void bind_batch(nb::module_& module) {
            "options"_a.none() = nb::none(),
            "Queue a copy from each buffer or dense array of ``srcs`` to its partner in ``dsts``, in one "
            "call.\n\n"
-           "The copies run in any order, so no destination may overlap a source. A batch cannot be captured, "
-           "nor go "
-           "to the legacy default stream.")
+           "The copies run in any order, so no destination may overlap a source. A batch cannot be\n"
+           "captured, nor go to the legacy default stream.")
       .def("prefetch_batch", move_all<prefetch_batch>, "stream"_a, "buffers"_a, "locations"_a.none(),
            "Queue a move of managed buffers to one location, or each to its own.")
       .def(

@@ -18,11 +18,11 @@ namespace {
 // A user's deallocate() is given the stream later, so another library's has to last until then.
 void keep_for_deallocate(const Buffer& buffer, StreamLike given, const Stream& stream) {
   using namespace detail;
-  if (!peek<BufferImpl>(buffer).has(Resource::kRunsUserCode) || nb::isinstance<Stream>(given.object) ||
+  auto& record = peek<BufferImpl>(buffer);
+  if (!record.has(Resource::kRunsUserCode) || nb::isinstance<Stream>(given.object) ||
       peek<StreamImpl>(stream).origin != StreamImpl::Origin::bare) {
     return;
   }
-  auto& record = peek<BufferImpl>(buffer);
   if (record.try_hold()) Hold<Resource>::adopt(&record)->keep_hold(make<Foreign>("owner", own(given.object)));
 }
 
@@ -165,8 +165,7 @@ void bind_buffer(nb::module_& module) {
           },
           "dst"_a.none() = nb::none(), nb::kw_only(), "stream"_a, "options"_a.none() = nb::none(),
           "Queue a copy to a buffer or a dense array of the same size, or to a new buffer from the same "
-          "resource, and return "
-          "that.")
+          "resource, and return that.")
       .def(
           "fill",
           [](const Buffer& self, nb::handle value, StreamLike stream) {
@@ -178,9 +177,8 @@ void bind_buffer(nb::module_& module) {
           "record_use",
           [](const Buffer& self, StreamLike stream) { self.record_use(StreamArgument(stream)); }, "stream"_a,
           "Keep the memory for work on ``stream`` that Tenure cannot see, such as another library's.\n\n"
-          "It covers all that is on the stream when the buffer is dropped. On a bare handle, an unwrapped "
-          "foreign stream\n"
-          "or the per-thread default stream, it covers what is queued already.")
+          "It covers all that is on the stream when the buffer is dropped. On a bare handle, an unwrapped\n"
+          "foreign stream or the per-thread default stream, it covers what is queued already.")
       .def(
           "set_deallocation_stream",
           [](const Buffer& self, StreamLike stream) {

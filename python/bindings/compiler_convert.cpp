@@ -1,22 +1,13 @@
 #include "bindings/compiler_convert.hpp"
 
-#include <array>
 #include <span>
 
-#include "base/text.hpp"
+#include "bindings/fields.hpp"
 #include "compiler/options.hpp"
 #include "core/image.hpp"
 
 namespace tenure::python {
-
-using detail::cat;
-
 namespace {
-
-nb::object checked(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
 
 bool is_list(nb::handle value) {
   return PySequence_Check(value.ptr()) != 0 && !nb::isinstance<nb::str>(value) &&
@@ -79,6 +70,8 @@ std::vector<std::pair<std::string, std::string>> to_modules(nb::handle value) {
   return modules;
 }
 
+std::string lowered(StrLike value) { return to_bytes(nb::str(value.object).attr("lower")(), "a type"); }
+
 template <class Options>
 Options read_fields(nb::handle object, std::span<const detail::Field<Options>> fields,
                     std::string_view but = {}) {
@@ -93,25 +86,6 @@ Options read_fields(nb::handle object, std::span<const detail::Field<Options>> f
 
 }  // namespace
 
-std::optional<std::string> try_bytes(nb::handle value) {
-  if (PyObject_CheckBuffer(value.ptr()) == 0) return {};
-  const auto bytes = nb::borrow<nb::bytes>(checked(PyBytes_FromObject(value.ptr())));
-  return std::string(bytes.c_str(), bytes.size());
-}
-
-std::string to_bytes(nb::handle value, const char* what) {
-  const bool is_str = nb::isinstance<nb::str>(value);
-  auto bytes = try_bytes(is_str ? checked(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogateescape"))
-                                : nb::borrow(value));
-  if (!bytes) throw_wrong_type(what, "a str or bytes", value);
-  return *std::move(bytes);
-}
-
-std::string to_path(nb::handle value, const char* what) {
-  return to_bytes(nb::hasattr(value, "__fspath__") ? checked(PyOS_FSPath(value.ptr())) : nb::borrow(value),
-                  what);
-}
-
 std::vector<std::string> to_names(NamesLike value) {
   std::vector<std::string> names;
   if (value.is_none()) return names;
@@ -121,31 +95,22 @@ std::vector<std::string> to_names(NamesLike value) {
   return names;
 }
 
-nb::str from_text(std::string_view text) {
-  return nb::borrow<nb::str>(
-      checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")));
-}
-
-nb::str from_path(std::string_view path) {
-  return nb::borrow<nb::str>(from_bytes(path).attr("decode")("utf-8", "surrogateescape"));
-}
-
 CodeType to_code_type(StrLike value) {
-  const std::string name = nb::str(nb::str(value.object).attr("lower")()).c_str();
+  const std::string name = lowered(value);
   for (const auto type : {CodeType::ptx, CodeType::cubin, CodeType::ltoir, CodeType::fatbin, CodeType::object,
                           CodeType::library}) {
     if (name == detail::name_of(type)) return type;
   }
   throw std::invalid_argument(
-      cat("Unsupported target_type '", name, "': it must be 'ptx', 'cubin' or 'ltoir'"));
+      cat("Unsupported target_type ", repr_of(name), ": it must be 'ptx', 'cubin' or 'ltoir'"));
 }
 
 SourceType to_source_type(StrLike value) {
-  const std::string name = nb::str(nb::str(value.object).attr("lower")()).c_str();
+  const std::string name = lowered(value);
   if (name == "c++") return SourceType::cxx;
   if (name == "ptx") return SourceType::ptx;
   if (name == "nvvm") return SourceType::nvvm;
-  throw Error(cat("Unsupported code_type '", name, "': it must be 'c++', 'ptx' or 'nvvm'"));
+  throw Error(cat("Unsupported code_type ", repr_of(name), ": it must be 'c++', 'ptx' or 'nvvm'"));
 }
 
 std::string to_source(BytesLike code, SourceType type) {
@@ -154,14 +119,7 @@ std::string to_source(BytesLike code, SourceType type) {
   return to_bytes(code.object, "the source");
 }
 
-nb::object typing_enum(const char* name, const char* value) {
-  return nb::module_::import_("tenure.typing").attr(name)(value);
-}
-
-nb::object from_backend(CompilerBackend backend) {
-  constexpr std::array kNames{"NVRTC", "NVVM", "nvJitLink", "driver"};
-  return typing_enum("CompilerBackendType", kNames.at(static_cast<std::size_t>(backend)));
-}
+nb::object from_backend(CompilerBackend backend) { return from_enum(backend, "CompilerBackendType"); }
 
 ProgramOptions to_program_options(ProgramOptionsLike value) {
   const nb::object object = to_options(value.object, "ProgramOptions");

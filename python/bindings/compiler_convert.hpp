@@ -1,11 +1,10 @@
 // Python values that the compiler's classes take and give.
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "bindings/bytes.hpp"
 #include "bindings/convert.hpp"
 #include "tenure/linker.hpp"
 #include "tenure/program.hpp"
@@ -24,24 +23,10 @@ using NamesLike = Raw<kNamesName>;
 using ProgramOptionsLike = Raw<kProgramOptionsName>;
 using LinkerOptionsLike = Raw<kLinkerOptionsName>;
 
-// A copy of a bytes-like object. Nothing for any other.
-std::optional<std::string> try_bytes(nb::handle value);
-// The same, or a str as UTF-8. `what` names it in errors.
-std::string to_bytes(nb::handle value, const char* what);
-// The same, or an os.PathLike.
-std::string to_path(nb::handle value, const char* what);
 std::vector<std::string> to_names(NamesLike value);
-inline nb::bytes from_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
-// Bytes that are no UTF-8 are replaced.
-nb::str from_text(std::string_view text);
-// The inverse of to_bytes() for a str, whatever the bytes.
-nb::str from_path(std::string_view path);
-
 CodeType to_code_type(StrLike value);
 SourceType to_source_type(StrLike value);
 std::string to_source(BytesLike code, SourceType type);
-// The member of an enum of tenure.typing that has this value.
-nb::object typing_enum(const char* name, const char* value);
 nb::object from_backend(CompilerBackend backend);
 
 ProgramOptions to_program_options(ProgramOptionsLike value);

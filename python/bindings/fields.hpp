@@ -15,6 +15,13 @@ inline unsigned to_unsigned(nb::handle value, const char* what) {
   return number;
 }
 
+// The object itself, or a TypeError as from throw_wrong_type().
+template <class T>
+const T& expect(nb::handle value, const char* what, const char* expected) {
+  if (!nb::isinstance<T>(value)) throw_wrong_type(what, expected, value);
+  return nb::cast<const T&>(value);
+}
+
 // For an enum of tenure.typing that lists its members in the order of ours. A member's value will do for it.
 template <class Enum>
 Enum to_enum(nb::handle value, const char* name) {

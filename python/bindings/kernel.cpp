@@ -2,8 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "bindings/convert.hpp"
-#include "bindings/resource.hpp"
+#include "bindings/fields.hpp"
 #include "tenure/object_code.hpp"
 
 namespace tenure::python {
@@ -91,9 +90,7 @@ void bind_kernel(nb::module_& module) {
           },
           "handle"_a, "mod"_a.none() = nb::none(),
           "A kernel from its CUkernel. It keeps ``mod`` loaded; without one, you must.")
-      .def_prop_ro(
-          "handle", [](const Kernel& self) { return self.is_closed() ? 0 : address_of(self.handle()); },
-          "The CUkernel, or 0 once closed.")
+      .def_prop_ro("handle", handle_or_zero<Kernel>, "The CUkernel, or 0 once closed.")
       .def_prop_ro("num_arguments", &Kernel::num_arguments, "How many parameters it has.")
       .def_prop_ro(
           "arguments_info",

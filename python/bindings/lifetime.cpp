@@ -1,27 +1,18 @@
 #include "tenure/lifetime.hpp"
 
-#include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
 
 #include "base/text.hpp"
+#include "bindings/bytes.hpp"
 #include "lifetime/census.hpp"
 
 namespace tenure::python {
-
-namespace nb = nanobind;
-
 namespace {
 
 using detail::Census;
-
-// A name that came through C++ need not be UTF-8.
-nb::str to_text(const std::string& text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
 
 nb::handle g_report;  // The class.
 
@@ -31,7 +22,7 @@ nb::object to_report(std::vector<ResourceInfo> resources) {
 
 template <auto form>
 nb::str render(const std::vector<ResourceInfo>& resources) {
-  return to_text(form(resources));
+  return from_text(form(resources));
 }
 
 const char* state_of(const ResourceInfo& info) {
@@ -46,7 +37,7 @@ void bind_lifetime(nb::module_& module) {
       .def_ro("id", &ResourceInfo::id, "Distinct among the resources that exist at one time.")
       .def_ro("kind", &ResourceInfo::kind, "Such as 'Buffer' or 'owner'.")
       .def_prop_ro(
-          "name", [](const ResourceInfo& self) { return to_text(self.name); }, "Its name, if it has one.")
+          "name", [](const ResourceInfo& self) { return from_text(self.name); }, "Its name, if it has one.")
       .def_ro("bytes", &ResourceInfo::bytes, "The memory that it stands for.")
       .def_prop_ro("state", state_of, "'live', 'parked' behind pending work, or 'cached'.")
       .def_ro("handles", &ResourceInfo::handles, "How many open objects of the user's refer to it.")
@@ -57,15 +48,15 @@ void bind_lifetime(nb::module_& module) {
           [](const ResourceInfo& self) {
             std::vector<nb::str> holders;
             holders.reserve(self.held_by.size());
-            for (const std::string& holder : self.held_by) holders.push_back(to_text(holder));
+            for (const std::string& holder : self.held_by) holders.push_back(from_text(holder));
             return holders;
           },
           "All that holds it, in words.")
       .def_ro("origin", &ResourceInfo::origin, "The line that made it, with TENURE_TRACE=1.")
       .def("__repr__", [](const ResourceInfo& self) {
-        return to_text(detail::cat("<", state_of(self), " ", self.kind,
-                                   self.name.empty() ? "" : " " + self.name,
-                                   self.bytes == 0 ? "" : " of " + detail::byte_size(self.bytes), ">"));
+        return from_text(detail::cat("<", state_of(self), " ", self.kind,
+                                     self.name.empty() ? "" : " " + self.name,
+                                     self.bytes == 0 ? "" : " of " + detail::byte_size(self.bytes), ">"));
       });
 
   g_report = nb::object(nb::module_::import_("tenure._report").attr("Report")).release();

@@ -9,11 +9,8 @@ namespace {
 
 void construct(Linker* self, const nb::args& object_codes, LinkerOptionsLike options) {
   std::vector<ObjectCode> inputs;
-  for (const nb::handle input : object_codes) {
-    if (!nb::isinstance<ObjectCode>(input))
-      throw_wrong_type("each input of a Linker", "an ObjectCode", input);
-    inputs.push_back(nb::cast<const ObjectCode&>(input));
-  }
+  for (const nb::handle input : object_codes)
+    inputs.push_back(expect<ObjectCode>(input, "each input of a Linker", "an ObjectCode"));
   new (self) Linker(inputs, to_linker_options(options));
 }
 
@@ -41,11 +38,9 @@ void bind_linker(nb::module_& module) {
           nb::sig("def which_backend() -> tenure.typing.CompilerBackendType"),
           "Which library links. That is always nvJitLink.")
       .def_prop_ro(
-          "handle", [](const Linker& self) { return handle_or_zero(self); },
+          "handle", handle_or_zero<Linker>,
           "An open nvJitLinkHandle with the same inputs, which ``link`` does not use. 0 once closed.");
-  def_repr(type, [](const Linker& self) {
-    return std::string(nb::repr(from_path(detail::Access::record(self)->name())).c_str());
-  });
+  def_repr(type, [](const Linker& self) { return repr_of(detail::Access::record(self)->name()); });
 
   module.def(
       "_linker_flags",

@@ -1,6 +1,8 @@
+// The places where memory lies, and from which it is reached.
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "bindings/convert.hpp"
 #include "tenure/location.hpp"
@@ -15,5 +17,7 @@ bool is_location(nb::handle value);
 Location to_location(nb::handle value, const char* what);
 std::optional<Location> to_optional_location(nb::handle value, const char* what);
 nb::object from_location(const std::optional<Location>& location);
+// From an iterable of Devices or their numbers.
+std::vector<Device> to_peers(nb::handle values);
 
 }  // namespace tenure::python

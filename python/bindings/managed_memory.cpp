@@ -1,4 +1,3 @@
-// Managed memory, and the locations that it moves between.
 #include "tenure/managed_memory.hpp"
 
 #include <nanobind/stl/string.h>
@@ -7,7 +6,6 @@
 #include "bindings/fields.hpp"
 #include "bindings/location.hpp"
 #include "bindings/memory_resource.hpp"
-#include "bindings/quick.hpp"
 #include "memory/location.hpp"
 
 namespace tenure::python {
@@ -15,8 +13,6 @@ namespace {
 
 // In the order of tenure.typing.ManagedMemoryLocationType.
 enum class LocationType : std::uint8_t { device, host, host_numa };
-
-nb::object host_type() { return nb::module_::import_("tenure._host").attr("Host"); }
 
 std::optional<Location> preferred_in(nb::handle options) {
   const nb::object given = options.attr("preferred_location");
@@ -76,7 +72,7 @@ void bind_managed_buffer(nb::module_& module) {
                                          "A buffer of managed memory, with advice on where its pages go. "
                                          "Only memory from a LegacyManagedMemoryResource takes advice.",
                                          nb::is_weak_referenceable(), buffer_slots());
-  refuse_construction(type, "a ManagedMemoryResource or ManagedBuffer.from_handle()");
+  refuse_construction(type, "a managed memory resource or ManagedBuffer.from_handle()");
   type.def_static(
           "from_handle",
           [](nb::handle ptr, nb::handle size, nb::handle resource, nb::handle owner, nb::handle stream) {
@@ -143,34 +139,6 @@ void bind_managed_buffer(nb::module_& module) {
 }
 
 }  // namespace
-
-bool is_location(nb::handle value) {
-  return nb::isinstance<Device>(value) || nb::isinstance(value, host_type());
-}
-
-Location to_location(nb::handle value, const char* what) {
-  if (!is_location(value)) throw_wrong_type(what, "a Device or a Host", value);
-  if (nb::isinstance<Device>(value)) return nb::cast<Device>(value);
-  if (is_true(value.attr("is_numa_current"))) return Host::numa_current();
-  const nb::object node = value.attr("numa_id");
-  return node.is_none() ? Host() : Host(nb::cast<int>(node));
-}
-
-std::optional<Location> to_optional_location(nb::handle value, const char* what) {
-  return value.is_none() ? std::nullopt : std::optional(to_location(value, what));
-}
-
-nb::object from_location(const std::optional<Location>& location) {
-  if (!location) return nb::none();
-  if (const auto* device = std::get_if<Device>(&*location)) return from_device(*device);
-  const Host& host = std::get<Host>(*location);
-  const std::optional<int> node = host.numa_id();
-  return node ? host_type()(*node) : host_type()("is_numa_current"_a = host.is_numa_current());
-}
-
-nb::object from_allocation(Buffer buffer, const MemoryResource& source) {
-  return source.is_managed() ? nb::cast(ManagedBuffer(std::move(buffer))) : to_new_object(std::move(buffer));
-}
 
 void bind_managed_memory(nb::module_& module) {
   bind_managed_buffer(module);

@@ -9,12 +9,16 @@ namespace tenure::python {
 
 // For the runtime to keep. One of our own is passed as it is; a subclass written in Python is called back.
 std::shared_ptr<MemoryResource> to_memory_resource(nb::handle object);
-// The object that the user made, while that is alive. None for null.
+// The object that the user made, while that is alive; the latest, where several are the driver's one pool.
+// None for null.
 nb::object from_memory_resource(const std::shared_ptr<MemoryResource>& resource);
 // For the __init__ of each of our own, so that the above finds `object`.
 void remember_memory_resource(nb::handle object, const BuiltinMemoryResource& resource);
 // A new buffer as the class that its source gives: a ManagedBuffer where that is managed.
 nb::object from_allocation(Buffer buffer, const MemoryResource& source);
+
+// A part of bind_memory_resource(): the pools of device and of pinned memory.
+void bind_memory_pools(nb::module_& module);
 
 // allocate() and deallocate() with an optional stream, for memory that is in no stream's order.
 template <class T>

@@ -67,9 +67,8 @@ void def_constructor(nb::class_<ObjectCode>& type, CodeType code_type, const cha
       },
       "module"_a.none(), nb::kw_only(), "name"_a.none() = "", "symbol_mapping"_a = nb::none(),
       cat(what,
-          "\n\n``module`` is the bytes, or the path of a file, which is read now. ``symbol_mapping`` leads "
-          "from "
-          "the names\nthat ``get_kernel`` is to take to the symbols.")
+          "\n\n``module`` is the bytes, or the path of a file, which is read now.\n"
+          "``symbol_mapping`` leads from the names that ``get_kernel`` is to take to the symbols.")
           .c_str());
 }
 
@@ -121,7 +120,7 @@ void bind_object_code(nb::module_& module) {
                   });
   def_equality(type, identity);
   def_repr(type, [](const ObjectCode& self) {
-    return cat(nb::repr(from_path(self.name().empty() ? self.path() : self.name())).c_str(), " code_type='",
+    return cat(repr_of(self.name().empty() ? self.path() : self.name()), " code_type='",
                detail::name_of(self.code_type()), "'");
   });
 }

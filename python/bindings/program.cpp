@@ -1,7 +1,5 @@
 #include "tenure/program.hpp"
 
-#include <array>
-
 #include "bindings/compiler_convert.hpp"
 #include "bindings/fields.hpp"
 #include "bindings/program_cache.hpp"
@@ -51,15 +49,14 @@ ObjectCode compile(const Program& self, StrLike target_type, NamesLike name_expr
 }
 
 nb::object pch_status(const Program& self) {
-  constexpr std::array kNames{"created", "not_attempted", "failed"};
   const auto status = self.pch_status();
-  return status ? typing_enum("PCHStatusType", kNames.at(static_cast<std::size_t>(*status))) : nb::none();
+  return status ? from_enum(*status, "PCHStatusType") : nb::none();
 }
 
 nb::list program_flags(ProgramOptionsLike options, StrLike backend, StrLike target_type) {
   const std::string name = to_bytes(backend.object, "backend");
   if (name != "nvrtc" && name != "nvvm")
-    throw std::invalid_argument(cat("Unknown backend '", name, "': it must be 'nvrtc' or 'nvvm'"));
+    throw std::invalid_argument(cat("Unknown backend ", repr_of(name), ": it must be 'nvrtc' or 'nvvm'"));
   const auto target = target_type.is_none() ? std::nullopt : std::optional(to_code_type(target_type));
   return from_flags(to_program_options(options).flags(
       name == "nvrtc" ? CompilerBackend::nvrtc : CompilerBackend::nvvm, target));
@@ -89,21 +86,19 @@ void bind_program(nb::module_& module) {
       .def("compile", compile, "target_type"_a.none(), "name_expressions"_a.none() = nb::tuple(),
            "logs"_a = nb::none(), nb::kw_only(), "cache"_a = nb::none(),
            "Compile to ``'ptx'``, ``'cubin'`` or ``'ltoir'``. An error carries the compiler's log.\n\n"
-           "``name_expressions`` are C++ names, such as templates' instances, for ``get_kernel`` to take as "
-           "they are\n"
-           "written. ``logs.write`` gets the warnings. What ``cache`` has is not compiled again, and logs "
-           "nothing.")
+           "``name_expressions`` are C++ names, such as templates' instances, for ``get_kernel`` to take\n"
+           "as they are written. ``logs.write`` gets the warnings. What ``cache`` has is not compiled\n"
+           "again, and logs nothing.")
       .def_prop_ro(
           "backend", [](const Program& self) { return from_backend(self.backend()); },
           nb::sig("def backend(self) -> tenure.typing.CompilerBackendType"), "Which compiler this is.")
       .def_prop_ro("pch_status", pch_status,
                    nb::sig("def pch_status(self) -> tenure.typing.PCHStatusType | None"),
                    "What became of the precompiled header that the last compilation was to make, if any.")
-      .def_prop_ro(
-          "handle", [](const Program& self) { return handle_or_zero(self); },
-          "The nvrtcProgram, nvvmProgram or nvJitLinkHandle, or 0 once closed.");
+      .def_prop_ro("handle", handle_or_zero<Program>,
+                   "The nvrtcProgram, nvvmProgram or nvJitLinkHandle, or 0 once closed.");
   def_repr(type, [](const Program& self) {
-    return cat("'", detail::Access::record(self)->name(), "' backend='",
+    return cat(repr_of(detail::Access::record(self)->name()), " backend='",
                nb::str(from_backend(self.backend())).c_str(), "'");
   });
 

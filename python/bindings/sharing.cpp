@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "bindings/bytes.hpp"
 #include "bindings/fields.hpp"
 #include "bindings/memory_resource.hpp"
 #include "tenure/ipc.hpp"
@@ -18,7 +19,6 @@ using UuidLike = Raw<kUuidName>;
 using AllocationHandleLike = Raw<kAllocationHandleName>;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 nb::object uuid_type() { return nb::module_::import_("uuid").attr("UUID"); }
 
 Uuid to_uuid(UuidLike value) {
@@ -51,7 +51,7 @@ void def_pickling() {
           "__reduce__",
           [](const T& self) {
             return nb::make_tuple(nb::module_::import_("tenure._pickling").attr("restore_shared"),
-                                  nb::make_tuple(nb::type<T>(), to_bytes(serialize(self))));
+                                  nb::make_tuple(nb::type<T>(), from_bytes(serialize(self))));
           },
           nb::sig(kReduceSignature))
       .def_static("_restore",
@@ -64,22 +64,18 @@ nb::class_<T> bind_descriptor(nb::module_& module, const char* name, const char*
   type.def(
           "__init__", [](T* self, const nb::bytes& data) { new (self) T(std::string(view_of(data))); },
           "data"_a, "From ``bytes()`` of another. They are checked at the import.")
-      .def("__bytes__", [](const T& self) { return to_bytes(self.bytes()); })
+      .def("__bytes__", [](const T& self) { return from_bytes(self.bytes()); })
       .def(
           "__reduce__",
-          [](const T& self) { return nb::make_tuple(nb::type<T>(), nb::make_tuple(to_bytes(self.bytes()))); },
+          [](const T& self) {
+            return nb::make_tuple(nb::type<T>(), nb::make_tuple(from_bytes(self.bytes())));
+          },
           nb::sig(kReduceSignature))
       // The bytes are a secret, which has no place in a log.
       .def("__repr__",
            [name](const T& self) { return cat("<", name, " of ", self.bytes().size(), " bytes>"); });
   def_equality(type, [](const T& self) { return std::hash<std::string>()(self.bytes()); });
   return type;
-}
-
-template <class T>
-const T& require(nb::handle value, const char* what, const char* expected) {
-  if (!nb::isinstance<T>(value)) throw_wrong_type(what, expected, value);
-  return nb::cast<const T&>(value);
 }
 
 void bind_allocation_handle(nb::module_& module) {
@@ -108,8 +104,8 @@ nb::typed<nb::object, T> map_pool(AllocationHandleLike handle, const Where&... w
     return to_python(T::from_allocation_handle(where..., descriptor));
   }
   return to_python(T::from_allocation_handle(
-      where..., require<IpcAllocationHandle>(handle.object, "alloc_handle",
-                                             "an IPCAllocationHandle or a file descriptor")));
+      where..., expect<IpcAllocationHandle>(handle.object, "alloc_handle",
+                                            "an IPCAllocationHandle or a file descriptor")));
 }
 
 template <class T>
@@ -167,16 +163,15 @@ void bind_sharing(nb::module_& module) {
           "from_ipc_descriptor",
           [](nb::handle pool, nb::handle descriptor, StreamLike stream) {
             return Buffer::from_ipc_descriptor(
-                require<MemoryPool>(pool, "mr", "a DeviceMemoryResource or a PinnedMemoryResource"),
-                require<IpcBufferDescriptor>(descriptor, "ipc_descriptor", "an IPCBufferDescriptor"),
+                expect<MemoryPool>(pool, "mr", "a DeviceMemoryResource or a PinnedMemoryResource"),
+                expect<IpcBufferDescriptor>(descriptor, "ipc_descriptor", "an IPCBufferDescriptor"),
                 StreamArgument(stream));
           },
           "mr"_a.none(), "ipc_descriptor"_a.none(), nb::kw_only(), "stream"_a,
           nb::sig("def from_ipc_descriptor(mr: DeviceMemoryResource | PinnedMemoryResource, "
                   "ipc_descriptor: IPCBufferDescriptor, *, stream: tenure.typing.IsStreamType) -> Buffer"),
           "Import a buffer of the pool that ``mr`` maps. Its exporter keeps the memory until this one is "
-          "released, "
-          "which is after the work on ``stream``.");
+          "released, which is after the work on ``stream``.");
 
   bind_descriptor<IpcEventDescriptor>(module, "IPCEventDescriptor",
                                       "Names an event to other processes, without keeping it alive.");
@@ -187,7 +182,7 @@ void bind_sharing(nb::module_& module) {
           "from_ipc_descriptor",
           [](nb::handle descriptor) {
             return Event::from_ipc_descriptor(
-                require<IpcEventDescriptor>(descriptor, "ipc_descriptor", "an IPCEventDescriptor"));
+                expect<IpcEventDescriptor>(descriptor, "ipc_descriptor", "an IPCEventDescriptor"));
           },
           "ipc_descriptor"_a.none(),
           nb::sig("def from_ipc_descriptor(ipc_descriptor: IPCEventDescriptor) -> Event"),

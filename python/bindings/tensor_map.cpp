@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "bindings/arguments.hpp"
-#include "bindings/arrays_import.hpp"
+#include "bindings/arrays_export.hpp"
 #include "bindings/fields.hpp"
 
 namespace tenure::python {
@@ -71,11 +71,8 @@ SharedMap as_tensor_map(const MemoryView& self, nb::handle box_dim, nb::handle b
 }
 
 void replace_address(SharedMap& self, nb::handle tensor) {
-  if (is_memory_view(tensor)) return self.replace_address(nb::cast<const MemoryView&>(tensor));
-  if (nb::isinstance<Buffer>(tensor)) {
-    const auto& buffer = nb::cast<const Buffer&>(tensor);
-    return self.replace_address(StridedView(buffer, {.shape = {static_cast<std::int64_t>(buffer.size())}}));
-  }
+  if (is_memory_view(tensor) || nb::isinstance<Buffer>(tensor))
+    return self.replace_address(to_memory_view(tensor));
   const auto view = import_array(tensor, nullptr);
   if (!view)
     throw nb::buffer_error(

@@ -1,6 +1,7 @@
 #include "tenure/virtual_memory.hpp"
 
 #include "bindings/fields.hpp"
+#include "bindings/location.hpp"
 #include "bindings/memory_resource.hpp"
 
 namespace tenure::python {
@@ -30,7 +31,7 @@ Options to_config(ConfigLike given) {
     return to_enum_or_none<VirtualMemoryAccessType>(config.attr(field), "VirtualMemoryAccessType");
   };
   std::vector<int> peers;
-  for (const nb::handle peer : config.attr("peers")) peers.push_back(to_device({peer}).device_id());
+  for (const Device& peer : to_peers(config.attr("peers"))) peers.push_back(peer.device_id());
   return {.allocation_type = to_enum<VirtualMemoryAllocationType>(config.attr("allocation_type"),
                                                                   "VirtualMemoryAllocationType"),
           .location_type =
@@ -62,8 +63,7 @@ nb::object config_of(const Virtual& self) {
 }
 
 nb::object modify(const Virtual& self, nb::handle given, IntLike new_size, ConfigLike config) {
-  if (!nb::isinstance<Buffer>(given)) throw_wrong_type("buf", "a Buffer", given);
-  const auto& buffer = nb::cast<const Buffer&>(given);
+  const auto& buffer = expect<Buffer>(given, "buf", "a Buffer");
   const std::size_t size = to_size(new_size, "new_size");
   Buffer grown = config.is_none() ? self.modify_allocation(buffer, size)
                                   : self.modify_allocation(buffer, size, to_config(config));
@@ -99,10 +99,9 @@ void bind_virtual_memory(nb::module_& module) {
               "config: tenure.VirtualMemoryResourceOptions | dict[str, typing.Any] | None = None) -> Buffer"),
           "Grow ``buf`` to ``new_size`` bytes, if it is smaller, and return it. ``config`` becomes the "
           "resource's.\n\n"
-          "Where the addresses after it are taken, ``buf`` is closed, and the result has the same memory at "
-          "a new "
-          "address. The old one stays good for the work, slices and exports that use it. A failure changes "
-          "nothing.");
+          "Where the addresses after it are taken, ``buf`` is closed, and the result has the same memory\n"
+          "at a new address. The old one stays good for the work, slices and exports that use it.\n"
+          "A failure changes nothing.");
 }
 
 }  // namespace tenure::python

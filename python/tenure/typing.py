@@ -81,6 +81,9 @@ class ObjectCodeFormatType(StrEnum):
     LIBRARY = "library"
 
 
+# The bindings convert the enums below by position, so each lists its members in the order of the C++ enum.
+
+
 class CompilerBackendType(StrEnum):
     """The library that does the work of a ``Program`` or a ``Linker``."""
 
@@ -96,9 +99,6 @@ class PCHStatusType(StrEnum):
     CREATED = "created"
     NOT_ATTEMPTED = "not_attempted"
     FAILED = "failed"
-
-
-# The enums below list their members in the order of the C++ enums.
 
 
 class ManagedMemoryLocationType(StrEnum):

@@ -291,6 +291,7 @@ def test_a_producer_that_fails_or_is_too_new_gets_a_clear_error(rig):
         (ExchangeArray(None, rig.a), BufferError, "exchange API failed"),
         (interface(mask=1), BufferError, "mask"),
         (interface(data=None), BufferError, "is not valid"),
+        (interface(typestr="\udcff"), BufferError, "is not valid"),
         (interface(data=(0, False)), ValueError, "no memory"),
         (interface(strides=(3,)), BufferError, "not multiples of its item size"),
         (interface(strides=(4, 4)), ValueError, "do not go with the shape"),

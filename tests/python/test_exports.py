@@ -263,6 +263,7 @@ def test_a_deleter_may_run_in_a_host_callback(rig):
     rig.b.callback(lambda: (give_back(managed), threads.append(threading.get_ident())))
     rig.b.sync()
     settle()
+    assert len(threads) == 1
     assert threads != [threading.get_ident()]
     assert pool.attributes.used_mem_current == 0
 

@@ -189,12 +189,8 @@ def test_accessed_by_is_a_live_set(rig, advisable):
     live.add(rig.device)
     assert advisable.accessed_by == {rig.device}
     advisable.accessed_by = [Host()]
-    assert (Host() in live, rig.device in live, 0 in live, repr(live)) == (
-        True,
-        False,
-        False,
-        "AccessedBy([Host()])",
-    )
+    assert [member in live for member in (Host(), rig.device, 0)] == [True, False, False]
+    assert repr(live) == "AccessedBy([Host()])"
     with pytest.raises(ValueError, match="NUMA"):
         advisable.accessed_by = [rig.device, Host(numa_id=0)]
     with pytest.raises(TypeError, match="a Device or a Host"):

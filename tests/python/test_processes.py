@@ -22,11 +22,8 @@ def test_a_buffer_is_the_same_memory_on_both_sides(rig, other, kind):
     assert other("rig.read(buffer)", buffer=buffer) == {7}
     other("rig.launch(rig.a, 'fill', buffer, 8); rig.a.sync()")
     assert rig.read(buffer) == {8}
-    assert other("buffer.is_mapped, buffer.size, buffer.is_host_accessible") == (
-        True,
-        4 * N,
-        kind == "pinned",
-    )
+    assert other("buffer.is_mapped, buffer.size") == (True, 4 * N)
+    assert other("buffer.is_host_accessible") == (kind == "pinned")
     assert other("buffer.memory_resource") is pool
     assert not buffer.is_mapped
     if kind == "pinned":

@@ -41,6 +41,10 @@ def test_one_program_compiles_to_each_target(rig):
     assert repr(source) == "<Program 'größe' backend='NVRTC'>"
 
 
+def test_a_name_that_is_no_utf_8_is_shown():
+    assert repr(program("", name="\udcff.cu")) == r"<Program '\udcff.cu' backend='NVRTC'>"
+
+
 def test_threads_compile_one_program_at_once():
     source = program(DOUBLE)
     with ThreadPoolExecutor(3) as pool:
@@ -171,6 +175,8 @@ def test_nvvm_ir_calls_libdevice(rig):
         (lambda: program("", "nvvm", extra_sources=[("a", "")]), ValueError, "'a' in extra_sources is empty"),
         (lambda: program("").compile("fatbin"), ValueError, "'fatbin': C\\+\\+ compiles to"),
         (lambda: program("").compile("exe"), ValueError, "Unsupported target_type 'exe'"),
+        (lambda: program("").compile("\udcff"), ValueError, "Unsupported target_type"),
+        (lambda: program("").compile("ptx\0"), ValueError, "Unsupported target_type"),
         (lambda: program(ptx_text(), "ptx").compile("ltoir"), ValueError, "PTX compiles to"),
         (lambda: program(TWICE, "nvvm").compile("cubin"), ValueError, "NVVM IR compiles to"),
         (lambda: program("").compile("ptx", "f"), TypeError, "a list of names"),

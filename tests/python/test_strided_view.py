@@ -63,6 +63,8 @@ def test_a_view_has_the_shape_asked_for(rig, shape, expected):
         ("int32", (2**40, 2**40), ValueError, "64 bits"),
         ("int32", 1.5, TypeError, "shape must be"),
         ("int33", None, TypeError, "int33"),
+        ("int32\0", None, TypeError, "int32"),
+        ("\udcff", None, ValueError, "surrogates"),
         (object, None, TypeError, "Python objects"),
     ],
 )

@@ -157,6 +157,8 @@ def test_bad_options_and_buffers_are_refused(rig, resource):
     for config in {"addr_align": 3}, {"location_type": "moon"}, {"self_access": "x"}, {"peers": [99]}:
         with pytest.raises(ValueError, match=r"power of two|is not a valid|99"):
             VirtualMemoryResource(0, config)
+    with pytest.raises(TypeError, match="a peer must be a Device or its number"):
+        VirtualMemoryResource(0, {"peers": [None]})
     buffer = resource.allocate(1)
     for foreign in rig.filled(0), buffer[:16], VirtualMemoryResource(0).allocate(1):
         with pytest.raises(ValueError, match="whole buffer of this"):
