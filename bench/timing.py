@@ -1,6 +1,7 @@
 """Times contenders in interleaved rounds, so that whatever drifts during a run falls on all of them alike."""
 
 import gc
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -52,12 +53,16 @@ def summary(samples: list[float]) -> dict[str, float]:
 
 
 def measure(row: Row, rounds: int) -> dict[str, Samples]:
-    """Runs one more round than it keeps, to warm up. Each round starts with another contender."""
+    """Runs one more round than it keeps, to warm up.
+
+    Each round has an order of its own, since a contender inherits the caches and the heap of the one before.
+    """
+    shuffler = random.Random(0)
     names = list(row.contenders)
     samples = {name: Samples() for name in names}
     gc.collect()
     for index in range(-1, min(row.rounds or rounds, rounds)):
-        for name in names[index % len(names) :] + names[: index % len(names)]:
+        for name in shuffler.sample(names, len(names)):
             contender = row.contenders[name]
             start = time.perf_counter()
             own = contender.run(row.count)

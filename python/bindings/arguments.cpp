@@ -27,7 +27,12 @@ Argument untyped(Argument argument) {
 }
 
 // Nothing where it has more than 64 bits.
-std::optional<Argument> from_int(PyObject* number) {
+[[gnu::always_inline]] inline std::optional<Argument> from_int(PyObject* number) {
+#if PY_VERSION_HEX >= 0x030C0000
+  if (const auto* integer = reinterpret_cast<PyLongObject*>(number); PyUnstable_Long_IsCompact(integer))
+      [[likely]]
+    return untyped(PyUnstable_Long_CompactValue(integer));
+#endif
   int overflow = 0;
   const long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
   if (overflow == 0) [[likely]]
@@ -139,15 +144,12 @@ void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operand
   Argument* argument = arguments_.resize_for_overwrite(objects.size());
   for (PyObject* object : objects) {
     const PyTypeObject* type = Py_TYPE(object);
-    int overflow = 0;
     if (type == buffer_type) {
       *argument = detail::peek<detail::BufferImpl>(*nb::inst_ptr<Buffer>(object)).as_argument();
     } else if (type == &PyFloat_Type) {
       *argument = untyped(PyFloat_AS_DOUBLE(object));
-    } else if (const long long integer =
-                   type == &PyLong_Type ? PyLong_AsLongLongAndOverflow(object, &overflow) : 0;
-               type == &PyLong_Type && overflow == 0) {
-      *argument = untyped(integer);
+    } else if (const auto integer = type == &PyLong_Type ? from_int(object) : std::nullopt) {
+      *argument = *integer;
     } else if (const void* address = arrays_.borrow(object)) {
       *argument = address;
     } else {

@@ -16,10 +16,12 @@ class KernelArguments {
   // For a node of a graph.
   KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects) { convert(kernel, objects); }
   // For a launch on `stream`.
-  KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects, const Stream& stream)
-      : arrays_(stream) {
+  KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects, const Stream& stream,
+                  Operands::Capturing capturing)
+      : arrays_(stream, capturing) {
     convert(kernel, objects);
   }
+  const Operands& arrays() const noexcept { return arrays_; }
   operator std::span<const Argument>() const noexcept { return {arguments_.data(), arguments_.size()}; }
 
  private:

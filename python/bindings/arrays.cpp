@@ -27,16 +27,25 @@ bool can_reach(ContextState* context, const StridedView& view) {
 
 }  // namespace
 
-ContextState* Operands::context() {
-  if (stream_ == nullptr) return ContextState::current();
+// The stream has to be held only if the driver is to be asked about it.
+const StreamImpl& Operands::target() {
+  const auto& given = peek<StreamImpl>(*stream_);
+  if (capturing_ == Capturing::assume_none && given.origin != StreamImpl::Origin::token) return given;
   if (!resolved_) resolved_ = StreamImpl::resolve(*stream_);
-  return resolved_->home;
+  return *resolved_;
 }
+
+ContextState* Operands::context() { return stream_ != nullptr ? target().home : ContextState::current(); }
 
 bool Operands::shares_stream_with(const DLPackExchangeAPI& producer) {
   if (&producer == asked_) return shares_stream_;
-  shares_stream_ = current_stream(producer, resolved_->home->device()) == resolved_->handle &&
-                   resolved_->home->alive() && !resolved_->timeline->is_capturing();
+  const StreamImpl& stream = target();
+  shares_stream_ = current_stream(producer, stream.home->device()) == stream.handle;
+  if (capturing_ == Capturing::assume_none) {
+    has_assumed_ |= shares_stream_;
+  } else if (shares_stream_) {
+    shares_stream_ = stream.home->alive() && !stream.timeline->is_capturing();
+  }
   asked_ = &producer;
   return shares_stream_;
 }

@@ -20,9 +20,15 @@ namespace tenure::python {
 // not capturing, the producer's allocator keeps the memory in order, and nothing is held.
 class Operands {
  public:
+  // How it learns that the stream is not capturing.
+  enum class Capturing : std::uint8_t { ask, assume_none };
+
   // For a node of a graph: nothing is ordered, and every array is held.
   Operands() = default;
-  explicit Operands(const Stream& stream) : stream_(&stream) {}
+  explicit Operands(const Stream& stream, Capturing capturing = Capturing::ask)
+      : stream_(&stream), capturing_(capturing) {}
+  // Whether some array is not held that a capture would need to be.
+  bool has_assumed() const noexcept { return has_assumed_; }
 
   // The two ends of a copy or a fill: a Buffer, or a dense array on a device or on the host. `what` names the
   // object in errors.
@@ -41,6 +47,7 @@ class Operands {
   Buffer to_buffer(nb::handle object, const char* what, bool written);
   std::optional<StridedView> take(nb::handle object);
   bool shares_stream_with(const DLPackExchangeAPI& producer);
+  const detail::StreamImpl& target();
   // The context that the work runs in. Null for a node, where the thread has none.
   detail::ContextState* context();
 
@@ -48,6 +55,8 @@ class Operands {
   detail::Hold<detail::StreamImpl> resolved_;
   const DLPackExchangeAPI* asked_ = nullptr;  // The producer that shares_stream_ is about.
   bool shares_stream_ = false;
+  Capturing capturing_ = Capturing::ask;
+  bool has_assumed_ = false;
   const DLPackExchangeAPI* followed_ = nullptr;  // The stream waits already for this one's, on that device.
   int followed_device_ = -1;
   std::vector<Handle> held_;

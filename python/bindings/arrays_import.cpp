@@ -64,7 +64,7 @@ bool is_capturing(const StreamImpl& stream) {
 nb::object dlpack_stream(nb::handle object, const Stream* consumer) {
   if (consumer != nullptr) {
     const auto stream = StreamImpl::resolve(*consumer);
-    stream->timeline->watch();
+    stream->timeline->expose();
     if (!is_capturing(*stream)) return nb::int_(reinterpret_cast<std::uintptr_t>(stream->handle));
   }
   // JAX would take -1 for a stream's handle. Given none, it waits until the array is ready.

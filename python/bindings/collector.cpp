@@ -96,9 +96,7 @@ class Mirror {
   }
 
   void build() {
-    for (const Census::Entry& entry : census_.entries()) {
-      for (const Resource* kept : entry.kept) holders_[kept].push_back(&entry);
-    }
+    holders_ = census_.holders();
     add_holders(add_payloads());
     // Work that has ended without a sync() must not keep a cycle for ever.
     const bool may_ask = !called_by_driver();
@@ -157,7 +155,7 @@ class Mirror {
   }
 
   Census census_;
-  std::unordered_map<const Resource*, std::vector<const Census::Entry*>> holders_;
+  Census::Holders holders_;
   std::unordered_map<const Resource*, Node> nodes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "bindings/arrays_stream.hpp"
+#include "bindings/quick.hpp"
 #include "core/stream.hpp"
 #include "tenure/graph_builder.hpp"
 
@@ -76,8 +77,7 @@ CUstream protocol_handle(nb::handle object) {
 }
 
 const Stream* StreamArgument::convert(nb::handle object) {
-  static const nb::handle builder_type = nb::type<GraphBuilder>();
-  if (object.type().is(builder_type) && nb::inst_ready(object))
+  if (Py_TYPE(object.ptr()) == type_of<GraphBuilder>() && nb::inst_ready(object))
     return &nb::inst_ptr<GraphBuilder>(object)->operator const Stream&();
   if (const Stream* lasting = lasting_torch_stream(object)) return lasting;
   if (nb::isinstance<Stream>(object)) return nb::cast<const Stream*>(object);

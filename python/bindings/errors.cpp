@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "base/text.hpp"
+#include "bindings/bytes.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::python {
@@ -16,17 +17,12 @@ struct Types {
   nb::handle warning;
 } g_types;
 
-// A compiler's log may quote bytes that are no UTF-8.
-nb::object text(std::string_view message) {
-  return nb::steal(PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
-}
-
 void raise(nb::handle type, const std::exception& error) {
-  PyErr_SetObject(type.ptr(), text(error.what()).ptr());
+  PyErr_SetObject(type.ptr(), from_text(error.what()).ptr());
 }
 
 void raise(nb::handle type, const CudaError& error) {
-  const nb::object arguments = nb::make_tuple(text(error.what()), error.code(), error.call().c_str());
+  const nb::object arguments = nb::make_tuple(from_text(error.what()), error.code(), error.call().c_str());
   PyErr_SetObject(type.ptr(), arguments.ptr());
 }
 

@@ -39,10 +39,8 @@ nb::tuple split(SelfObject self, IntLike count) {
 
 nb::object join(const nb::args& objects) {
   std::vector<GraphBuilder> branches;
-  for (const nb::handle object : objects) {
-    if (!nb::isinstance<GraphBuilder>(object)) throw_wrong_type("each branch", "a GraphBuilder", object);
-    branches.push_back(nb::cast<Self>(object));
-  }
+  for (const nb::handle object : objects)
+    branches.push_back(expect<GraphBuilder>(object, "each branch", "a GraphBuilder"));
   const GraphBuilder survivor = GraphBuilder::join(branches);
   return objects[std::find(branches.begin(), branches.end(), survivor) - branches.begin()];
 }

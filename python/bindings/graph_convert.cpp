@@ -47,10 +47,7 @@ nb::object from_node(const GraphNode& node) {
 
 std::vector<GraphNode> to_nodes(nb::handle nodes) {
   std::vector<GraphNode> list;
-  for (const nb::handle node : nodes) {
-    if (!nb::isinstance<GraphNode>(node)) throw_wrong_type("a node", "a GraphNode", node);
-    list.push_back(nb::cast<const GraphNode&>(node));
-  }
+  for (const nb::handle node : nodes) list.push_back(expect<GraphNode>(node, "a node", "a GraphNode"));
   return list;
 }
 

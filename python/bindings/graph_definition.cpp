@@ -10,12 +10,6 @@ namespace {
 inline constexpr auto kMemoryTypeName = nb::detail::const_name("tenure.typing.GraphMemoryType | str");
 inline constexpr auto kDevicesName = nb::detail::const_name("collections.abc.Iterable[Device | int]");
 
-template <class T>
-PyTypeObject* type_of() {
-  static auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<T>().ptr());
-  return type;
-}
-
 PyObject* launch_quickly(PyObject* self, std::span<PyObject* const> objects) {
   if (objects.size() < 2 || Py_TYPE(objects[0]) != type_of<LaunchConfig>() ||
       Py_TYPE(objects[1]) != type_of<Kernel>() || !nb::inst_ready(objects[0]) ||
@@ -25,11 +19,10 @@ PyObject* launch_quickly(PyObject* self, std::span<PyObject* const> objects) {
   // A copy, since another thread may change the object once the GIL is released.
   const LaunchConfig config = *nb::inst_ptr<LaunchConfig>(objects[0]);
   const Kernel& kernel = *nb::inst_ptr<Kernel>(objects[1]);
-  nb::object node = nb::inst_alloc(reinterpret_cast<PyObject*>(type_of<KernelNode>()));
-  new (nb::inst_ptr<KernelNode>(node)) KernelNode(nb::inst_ptr<GraphPoint>(self)->launch_with(
-      config, kernel, KernelArguments(kernel, objects.subspan(2))));
-  nb::inst_mark_ready(node);
-  return node.release().ptr();
+  const KernelArguments arguments(kernel, objects.subspan(2));
+  return to_new_object(nb::inst_ptr<GraphPoint>(self)->launch_with(config, kernel, arguments))
+      .release()
+      .ptr();
 }
 
 AllocNode allocate(const GraphPoint& self, IntLike size, DeviceLike device, Raw<kMemoryTypeName> memory_type,

@@ -131,9 +131,7 @@ void bind_graph_executable(nb::module_& module) {
           [](const Graph& self, nb::handle source) {
             if (nb::isinstance<GraphBuilder>(source))
               return self.update(nb::cast<const GraphBuilder&>(source));
-            if (!nb::isinstance<GraphDefinition>(source))
-              throw_wrong_type("source", "a GraphBuilder or a GraphDefinition", source);
-            self.update(nb::cast<const GraphDefinition&>(source));
+            self.update(expect<GraphDefinition>(source, "source", "a GraphBuilder or a GraphDefinition"));
           },
           "source"_a.none(), nb::sig("def update(self, source: GraphBuilder | GraphDefinition) -> None"),
           "Take the parameters of a graph of the same shape.\n\n"

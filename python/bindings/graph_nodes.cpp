@@ -18,16 +18,22 @@ nb::class_<Node, Base> bind_node(nb::module_& module, const char* name, const ch
   return type;
 }
 
+// The kernel may be closed, or another library's.
+std::string kernel_details(const KernelNode& node) {
+  try {
+    return cat(" kernel=", node.kernel().name());
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 std::string details(const GraphNode& node) {
   switch (node.type()) {
     case GraphNodeType::memcpy: return cat(" size=", node.as<MemcpyNode>().size());
     case GraphNodeType::memset: return cat(" dptr=", hex(node.as<MemsetNode>().dptr()));
     case GraphNodeType::mem_alloc: return cat(" dptr=", hex(node.as<AllocNode>().dptr()));
     case GraphNodeType::mem_free: return cat(" dptr=", hex(node.as<FreeNode>().dptr()));
-    case GraphNodeType::kernel: try { return cat(" kernel=", node.as<KernelNode>().kernel().name());
-      } catch (const Error&) {
-        return "";
-      }
+    case GraphNodeType::kernel: return kernel_details(node.as<KernelNode>());
     default: return "";
   }
 }

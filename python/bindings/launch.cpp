@@ -1,4 +1,4 @@
-#include "tenure/launch.hpp"
+#include "core/launch.hpp"
 
 #include <algorithm>
 #include <array>
@@ -17,7 +17,7 @@ PyTypeObject* g_config_type = nullptr;
 PyTypeObject* g_kernel_type = nullptr;
 
 template <class T>
-const T& expect(PyObject* object, PyTypeObject* type, const char* what, const char* expected) {
+const T& expect_quickly(PyObject* object, PyTypeObject* type, const char* what, const char* expected) {
   if (Py_TYPE(object) == type) [[likely]]
     return *nb::inst_ptr<T>(object);
   if (PyObject_TypeCheck(object, type) == 0 || !nb::inst_ready(object))
@@ -25,12 +25,22 @@ const T& expect(PyObject* object, PyTypeObject* type, const char* what, const ch
   return *nb::inst_ptr<T>(object);
 }
 
-void launch_from(PyObject* const* leading, std::span<PyObject* const> objects) {
+[[gnu::noinline]] void launch_captured(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
+                                       std::span<PyObject* const> objects) {
+  launch_with(stream, config, kernel, KernelArguments(kernel, objects, stream, Operands::Capturing::ask));
+}
+
+[[gnu::always_inline]] inline void launch_from(PyObject* const* leading, std::span<PyObject* const> objects) {
   const StreamArgument stream(leading[0]);
   // A copy, since another thread may change the object once the GIL is released.
-  const LaunchConfig config = expect<LaunchConfig>(leading[1], g_config_type, "config", "a LaunchConfig");
-  const auto& kernel = expect<Kernel>(leading[2], g_kernel_type, "kernel", "a Kernel");
-  launch_with(stream, config, kernel, KernelArguments(kernel, objects, stream));
+  const LaunchConfig config =
+      expect_quickly<LaunchConfig>(leading[1], g_config_type, "config", "a LaunchConfig");
+  const auto& kernel = expect_quickly<Kernel>(leading[2], g_kernel_type, "kernel", "a Kernel");
+  // The launch has to ask about a capture anyway.
+  const KernelArguments arguments(kernel, objects, stream, Operands::Capturing::assume_none);
+  if (!arguments.arrays().has_assumed()) return launch_with(stream, config, kernel, arguments);
+  if (!detail::launch_unless_captured(stream, config, kernel, arguments)) [[unlikely]]
+    launch_captured(stream, config, kernel, objects);
 }
 
 [[gnu::cold]] void launch_with_keywords(PyObject* const* arguments, std::size_t count, PyObject* keywords) {

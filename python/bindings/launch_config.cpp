@@ -6,6 +6,7 @@
 #include <array>
 
 #include "bindings/convert.hpp"
+#include "bindings/quick.hpp"
 #include "bindings/resource.hpp"
 
 namespace tenure::python {
@@ -94,11 +95,7 @@ PyObject* construct(PyObject* type, PyObject* const* arguments, std::size_t coun
       if (field < count) throw ArgumentError(cat("LaunchConfig was given ", kFields[field], " twice"));
       fields[field] = arguments[count + index];
     }
-    const LaunchConfig config = from_fields(fields);
-    nb::object self = nb::inst_alloc(type);
-    new (nb::inst_ptr<LaunchConfig>(self)) LaunchConfig(config);
-    nb::inst_mark_ready(self);
-    return self.release().ptr();
+    return to_new_object(from_fields(fields), type).release().ptr();
   } catch (const std::exception&) {
     raise_current_exception();
     return nullptr;

@@ -8,10 +8,16 @@
 
 namespace tenure::python {
 
-// As nb::cast, without looking the class up each time.
+// The class that T is bound to, which is looked up only once.
 template <class T>
-nb::object to_new_object(T value) {
-  static const nb::handle type = nb::type<T>();
+PyTypeObject* type_of() {
+  static auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<T>().ptr());
+  return type;
+}
+
+// As nb::cast, but quicker. `type` may be a subclass.
+template <class T>
+nb::object to_new_object(T value, nb::handle type = type_of<T>()) {
   nb::object object = nb::inst_alloc(type);
   new (nb::inst_ptr<T>(object)) T(std::move(value));
   nb::inst_mark_ready(object);

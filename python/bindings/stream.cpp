@@ -29,12 +29,11 @@ void sync(const T& self) {
 
 nb::object record(const Stream& self, nb::handle event, EventOptionsLike options) {
   if (event.is_none()) return nb::cast(self.record(to_event_options(options)));
-  if (!nb::isinstance<Event>(event)) throw_wrong_type("event", "an Event or None", event);
-  self.record(nb::cast<const Event&>(event));
+  self.record(expect<Event>(event, "event", "an Event or None"));
   return nb::borrow(event);
 }
 
-PyObject* record_new(PyObject* self, std::span<PyObject* const> arguments) {
+[[gnu::hot]] PyObject* record_new(PyObject* self, std::span<PyObject* const> arguments) {
   return arguments.empty() ? to_new_object(nb::inst_ptr<Stream>(self)->record()).release().ptr() : nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include <unwind.h>
 
 #include <span>
+#include <utility>
 
 #include "tenure/error.hpp"
 
@@ -35,7 +36,22 @@ _Unwind_Reason_Code stop_in_driver(_Unwind_Context* frame, void* found) {
 }  // namespace
 
 constinit std::atomic<Phase> g_phase{Phase::running};
+constinit std::atomic<int> g_reasons_to_refuse{0};
 constinit thread_local ThreadState t_thread;
+
+InHostCallback::InHostCallback() noexcept : outer_(std::exchange(t_thread.in_host_callback, true)) {
+  g_reasons_to_refuse.fetch_add(1, std::memory_order_relaxed);
+}
+
+InHostCallback::~InHostCallback() {
+  g_reasons_to_refuse.fetch_sub(1, std::memory_order_relaxed);
+  t_thread.in_host_callback = outer_;
+}
+
+void enter_forked_phase() noexcept {
+  g_reasons_to_refuse.fetch_add(1);
+  g_phase.store(Phase::forked);
+}
 
 void locate_driver(const void* address) noexcept {
   dl_iterate_phdr(note_segment_of, const_cast<void*>(address));
@@ -48,6 +64,10 @@ bool driver_is_on_the_stack() noexcept {
   _Unwind_Backtrace(stop_in_driver, &found);
   t_thread.is_users_own = !found;
   return found;
+}
+
+[[gnu::noinline]] void throw_if_cuda_unusable() {
+  if (t_thread.in_host_callback || phase() == Phase::forked) throw_cuda_unusable();
 }
 
 void throw_cuda_unusable() {

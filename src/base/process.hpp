@@ -41,12 +41,30 @@ inline bool called_by_driver() noexcept {
   return thread.in_host_callback || (!thread.is_users_own && driver_is_on_the_stack());
 }
 
+// Marks the thread as running a host callback.
+class InHostCallback {
+ public:
+  InHostCallback() noexcept;
+  InHostCallback(const InHostCallback&) = delete;
+  InHostCallback& operator=(const InHostCallback&) = delete;
+  ~InHostCallback();
+
+ private:
+  bool outer_;
+};
+
+void enter_forked_phase() noexcept;
+
+// The host callbacks that are running, and one more after a fork. While it is zero, which it mostly is, no
+// thread has to look up its own state, which is slow in a shared library.
+extern std::atomic<int> g_reasons_to_refuse;
 [[noreturn]] void throw_cuda_unusable();
+void throw_if_cuda_unusable();
 
 // Throws in a host callback and in a forked child, before a lock is taken or the driver is called.
 inline void require_cuda_usable() {
-  if (t_thread.in_host_callback || phase() == Phase::forked) [[unlikely]]
-    throw_cuda_unusable();
+  if (g_reasons_to_refuse.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    throw_if_cuda_unusable();
 }
 
 // The one instance of T, never destroyed: other threads and other libraries' destructors may use it at exit.

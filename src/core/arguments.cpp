@@ -108,33 +108,39 @@ std::string describe(const Argument& argument) {
   return cat("a struct of ", argument.size, " bytes");
 }
 
-[[noreturn, gnu::cold]] void refuse(Fit fit, const KernelImpl& kernel, std::size_t index,
-                                    const Argument& argument) {
-  const std::string message = cat(describe_parameter(kernel, index), ", but was given ", describe(argument));
-  if (fit == Fit::out_of_range) throw std::overflow_error(message + ", which does not fit");
-  throw ArgumentError(message);
+std::string describe(const KernelImpl& kernel, const Parameter& parameter) {
+  return describe_parameter(kernel, &parameter - kernel.parameters.data());
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void throw_closed_argument(const KernelImpl& kernel,
+                                                                  const Parameter& parameter,
+                                                                  const Resource& argument) {
+  throw ClosedError(
+      cat(describe(kernel, parameter), ", but was given a ", argument.kind(), " that has been closed"));
 }
 
 // Pointers, and numbers of the parameter's own kind. What does not fit is left for convert() to judge.
 bool convert_common(const Argument& argument, const Parameter& parameter, std::uint64_t& bits) {
   bits = argument.integer;
-  if (parameter.kind == ParameterKind::floating) {
-    if (argument.kind != Kind::floating) return false;
-    if (parameter.size != sizeof(float)) return parameter.size == sizeof(double);
-    bits = std::bit_cast<std::uint32_t>(static_cast<float>(argument.real));
-    return std::abs(argument.real) <= std::numeric_limits<float>::max();
+  if (argument.kind == Kind::address) return parameter.size == 8 && parameter.kind != ParameterKind::floating;
+  if (argument.kind != Kind::floating) {
+    return argument.kind <= Kind::unsigned_integer && parameter.kind == ParameterKind::integer &&
+           (parameter.size == 8 || (parameter.size == 4 && bits >> 32 == 0));
   }
-  if (argument.kind == Kind::address) return parameter.size == sizeof(void*);
-  return argument.kind <= Kind::unsigned_integer && parameter.kind == ParameterKind::integer &&
-         (parameter.size == 8 || (parameter.size == 4 && bits >> 32 == 0));
+  if (parameter.kind != ParameterKind::floating) return false;
+  if (parameter.size != sizeof(float)) return parameter.size == sizeof(double);
+  bits = std::bit_cast<std::uint32_t>(static_cast<float>(argument.real));
+  return std::abs(argument.real) <= std::numeric_limits<float>::max();
 }
 
-[[gnu::noinline]] void store_any(const KernelImpl& kernel, std::size_t index, const Argument& argument,
-                                 std::byte* place) {
+[[gnu::noinline]] void store_any(const KernelImpl& kernel, const Parameter& parameter,
+                                 const Argument& argument, std::byte* place) {
   Value value{};
-  const Parameter& parameter = kernel.parameters[index];
-  if (const Fit fit = convert(argument, parameter, value); fit != Fit::ok)
-    refuse(fit, kernel, index, argument);
+  if (const Fit fit = convert(argument, parameter, value); fit != Fit::ok) [[unlikely]] {
+    const std::string message = cat(describe(kernel, parameter), ", but was given ", describe(argument));
+    if (fit == Fit::out_of_range) throw std::overflow_error(message + ", which does not fit");
+    throw ArgumentError(message);
+  }
   std::memcpy(place, argument.kind == Kind::bytes ? argument.data : &value, parameter.size);
 }
 
@@ -157,42 +163,40 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
   return cat(takes, "a value of ", parameter.size, " bytes");
 }
 
-void throw_wrong_count(const KernelImpl& kernel, std::size_t given) {
+[[gnu::noinline]] void throw_wrong_count(const KernelImpl& kernel, std::size_t given) {
   const std::size_t count = kernel.parameters.size();
   throw ArgumentError(cat("kernel '", kernel.name(), "' takes ", count,
                           count == 1 ? " argument" : " arguments", ", but was given ", given));
 }
 
-void throw_closed_argument(const KernelImpl& kernel, std::size_t index, const Resource& argument) {
-  throw ClosedError(
-      cat(describe_parameter(kernel, index), ", but was given a ", argument.kind(), " that has been closed"));
-}
-
-[[gnu::hot]] PackedArguments::PackedArguments(const KernelImpl& kernel, std::span<const Argument> arguments)
-    : kernel_(kernel) {
+[[gnu::hot]] PackedArguments::PackedArguments(KernelImpl& kernel, std::span<const Argument> arguments)
+    : size_(kernel.parameter_bytes) {
   if (arguments.size() != kernel.parameters.size()) [[unlikely]]
     throw_wrong_count(kernel, arguments.size());
-  size_ = arguments.empty() ? 0 : kernel.parameters.back().offset + kernel.parameters.back().size;
+  if (kernel.is_closed()) [[unlikely]]
+    kernel.throw_closed();
   // A narrow value is stored as a wide one, and the next overwrites the excess.
   std::byte* const bytes = bytes_.resize_for_overwrite(size_ + sizeof(std::uint64_t));
-  extra_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes, CU_LAUNCH_PARAM_BUFFER_SIZE, &size_, CU_LAUNCH_PARAM_END};
+  void** pointer = pointers_.resize_for_overwrite(arguments.size());
+  Resource** operand = operands_.resize_for_overwrite(arguments.size() + 1);
+  *operand++ = &kernel;
   const Parameter* parameter = kernel.parameters.data();
   for (const Argument& argument : arguments) {
+    std::byte* const place = bytes + parameter->offset;
     if (std::uint64_t bits = 0; convert_common(argument, *parameter, bits)) [[likely]] {
-      std::memcpy(bytes + parameter->offset, &bits, sizeof(bits));
+      std::memcpy(place, &bits, sizeof(bits));
     } else {
-      store_any(kernel, &argument - arguments.data(), argument, bytes + parameter->offset);
+      store_any(kernel, *parameter, argument, place);
+    }
+    *pointer++ = place;
+    if (Resource* resource = argument.resource) {
+      if (resource->is_closed()) [[unlikely]]
+        throw_closed_argument(kernel, *parameter, *resource);
+      *operand++ = resource;
     }
     ++parameter;
   }
-}
-
-void** PackedArguments::pointers() {
-  std::byte* const bytes = bytes_.data();
-  void** const pointers = pointers_.resize_for_overwrite(kernel_.parameters.size());
-  std::ranges::transform(kernel_.parameters, pointers,
-                         [=](const Parameter& each) { return bytes + each.offset; });
-  return pointers;
+  operands_.truncate(operand);
 }
 
 }  // namespace tenure::detail

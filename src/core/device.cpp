@@ -150,7 +150,7 @@ void Device::sync() const {
     cu::CtxSynchronize();
     for (const Use use : submitted) use.timeline->advance(use.count);
   });
-  if (!Cache::stalling().empty() && Timeline::wait_for_all({})) Cache::stalling().evict();
+  Cache::stalling().evict_if_idle();
 }
 
 }  // namespace tenure

@@ -1,6 +1,7 @@
 #include "core/event.hpp"
 
 #include "core/context.hpp"
+#include "core/submission.hpp"
 #include "core/synchronize.hpp"
 #include "tenure/device.hpp"
 
@@ -19,30 +20,57 @@ Hold<EventImpl> EventImpl::create(ContextState& context, const EventOptions& opt
   return event;
 }
 
-Hold<EventImpl> EventImpl::take_spare(ContextState& context) {
-  auto event = make<EventImpl>(context, EventOptions{});
-  event->handle = context.take_event();
+Hold<EventImpl> EventImpl::take_spare(ContextState& context, unsigned traits) {
+  auto event = make<EventImpl>(context, EventOptions{}, traits);
+  event->handle = context.spare_event();
+  if (event->handle == nullptr) {
+    const DriverScope scope(&context);
+    event->handle = context.take_event();
+  }
   return event;
 }
 
-Hold<EventImpl> EventImpl::recorded_on(StreamImpl& stream) {
-  ContextState& context = *stream.home;
-  Timeline& timeline = *stream.timeline;
-  require_cuda_usable();
-  auto event = make<EventImpl>(context, EventOptions{});
-  event->handle = context.spare_event();
-  // The driver takes the context from a stream of our own, and nobody else can reach the new event yet.
-  if (event->handle != nullptr && stream.origin == StreamImpl::Origin::created && !timeline.is_watched() &&
-      context.recently_alive()) [[likely]] {
-    event->mark_ = {&timeline, timeline.submitted(), 1};
-    const Detached detached;
-    const CUresult code = cu::EventRecord.attempt(event->handle, stream.handle);
-    if (code == CUDA_SUCCESS && !timeline.is_watched()) return event;
-    if (!context.may_have_to_be_current(code)) cu::EventRecord.check(code);
+// Not in a context of our own making, which a dropped event must not keep.
+[[gnu::noinline]] Event EventImpl::make_recyclable(const Submission& submission) {
+  auto event = take_spare(submission.context(), kRecycles);
+  if (submission.context().keeper.load() == nullptr) event->slot_ = submission.events().reserve();
+  return to_handle<Event>(std::move(event));
+}
+
+// Nobody else can reach the event yet. The driver takes the context from the stream.
+inline bool EventImpl::record_new_on_private(const Stream& stream, Event& event) {
+  const Submission submission(stream, Submission::Scope::none);
+  if (Resource* dropped = submission.events().take(&submission.context())) [[likely]] {
+    Access::revive(event, *dropped);
+  } else {
+    event = make_recyclable(submission);
   }
+  auto& record = peek<EventImpl>(event);
+  const CUresult code = cu::EventRecord.attempt(record.handle, submission.stream());
+  if (code != CUDA_SUCCESS && submission.context().may_have_to_be_current(code)) [[unlikely]]
+    return false;
+  cu::EventRecord.check(code);
+  record.mark_ = {&submission.timeline(), submission.count(), 1};
+  if (submission.is_captured()) record.share();
+  return true;
+}
+
+[[gnu::noinline]] Event EventImpl::recorded_on_any(const Stream& stream, const EventOptions& options) {
+  const auto resolved = StreamImpl::resolve(stream);
+  ContextState& context = *resolved->home;
+  require_cuda_usable();
+  auto event = options == EventOptions{} ? take_spare(context) : create(context, options);
   const DriverScope scope(&context);
-  if (event->handle == nullptr) event->handle = context.take_event();
-  event->record_on(stream);
+  event->record_on(*resolved);
+  return to_handle<Event>(std::move(event));
+}
+
+[[gnu::hot, gnu::flatten]] Event EventImpl::recorded_on(const Stream& stream, const EventOptions& options) {
+  Event event;
+  if (options != EventOptions{} || !peek<StreamImpl>(stream).is_private() ||
+      !record_new_on_private(stream, event)) [[unlikely]] {
+    event = recorded_on_any(stream, options);
+  }
   return event;
 }
 
@@ -63,12 +91,24 @@ EventImpl::Mark EventImpl::mark_during(FunctionRef<void()> use) {
   return mark_.version == before.version && !shared_.load() ? before : Mark{};
 }
 
+void EventImpl::leave_slot() noexcept {
+  if (slot_ != nullptr) std::exchange(slot_, nullptr)->vacate();
+}
+
 void EventImpl::release() {
+  leave_slot();
   if (handle != nullptr) cu::EventDestroy(handle);
 }
 
 bool EventImpl::release_quickly() noexcept {
+  leave_slot();
   return handle != nullptr && options == EventOptions{} && !shared_.load() && context()->offer_event(handle);
+}
+
+[[gnu::hot]] bool EventImpl::recycle() noexcept {
+  if (slot_ == nullptr || shared_.load()) return false;
+  slot_->put(*this);
+  return true;
 }
 
 }  // namespace detail

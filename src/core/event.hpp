@@ -7,6 +7,8 @@
 
 namespace tenure::detail {
 
+class Submission;
+
 // Needs no stamps: the driver lets an event be destroyed or recorded again while it is pending.
 class EventImpl : public Resource {
  public:
@@ -17,13 +19,12 @@ class EventImpl : public Resource {
     std::uint64_t version = 0;
   };
 
-  EventImpl(ContextState& context, const EventOptions& options)
-      : Resource(&context, kCallsDriver), options(options) {}
+  EventImpl(ContextState& context, const EventOptions& options, unsigned traits = 0)
+      : Resource(&context, kCallsDriver | traits), options(options) {}
   static Hold<EventImpl> create(ContextState& context, const EventOptions& options);
-  // One with the default options that may have been used before: record it first. Needs a DriverScope.
-  static Hold<EventImpl> take_spare(ContextState& context);
-  // The same, recorded on that resolved stream. Needs no scope.
-  static Hold<EventImpl> recorded_on(StreamImpl& stream);
+  // One with the default options that may have been used before: record it first.
+  static Hold<EventImpl> take_spare(ContextState& context, unsigned traits = 0);
+  static Event recorded_on(const Stream& stream, const EventOptions& options);
 
   const char* kind() const noexcept override { return "Event"; }
 
@@ -41,12 +42,21 @@ class EventImpl : public Resource {
 
  protected:
   void release() override;
+  void release_without_context() override { leave_slot(); }
   bool release_quickly() noexcept override;
+  bool recycle() noexcept override;
 
  private:
+  static Event make_recyclable(const Submission& submission);
+  static Event recorded_on_any(const Stream& stream, const EventOptions& options);
+  // False if the driver wants the context to be current.
+  static bool record_new_on_private(const Stream& stream, Event& event);
+  void leave_slot() noexcept;
+
   std::mutex mutex_;  // Guards mark_, and is held while recording.
   Mark mark_;
   std::atomic<bool> shared_{false};
+  Recycler::Slot* slot_ = nullptr;
 };
 
 }  // namespace tenure::detail

@@ -89,7 +89,7 @@ Context Device::create_context(const ContextOptions& options) const {
   resources.reserve(parts.size());
   for (const auto& part : parts) resources.push_back(part->value());
   // Dropped contexts count no bytes against the cache's limit, though each takes some of the device's.
-  if (!Cache::stalling().empty() && Timeline::wait_for_all({})) Cache::stalling().evict();
+  Cache::stalling().evict_if_idle();
   Cache::stalling().trim();
 
   auto green = create(ContextState::primary(id_), std::move(resources));

@@ -21,13 +21,12 @@ class HostCallback final : public Foreign {
 
   static void run(void* self) noexcept {
     const auto& callback = *static_cast<const HostCallback*>(self);
-    const bool outer = std::exchange(t_thread.in_host_callback, true);
+    const InHostCallback inside;
     try {
       callback.function(callback.data);
     } catch (...) {
       warn("a host callback", std::current_exception());
     }
-    t_thread.in_host_callback = outer;
   }
 
   void (*const function)(void*);

@@ -49,6 +49,7 @@ KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
     : Resource(nullptr, library != nullptr ? kView | kStampsLate : 0),
       handle(handle),
       parameters(parameters_of(handle, kinds)),
+      parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
       name_(std::move(name)) {
   if (library != nullptr) keep(*library);
 }

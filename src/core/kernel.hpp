@@ -39,6 +39,7 @@ class KernelImpl final : public Resource {
 
   CUkernel const handle;
   const std::vector<Parameter> parameters;
+  const std::size_t parameter_bytes;
 
  private:
   CUfunction look_up_function(ContextState& context);

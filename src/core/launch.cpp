@@ -1,4 +1,4 @@
-#include "tenure/launch.hpp"
+#include "core/launch.hpp"
 
 #include "core/arguments.hpp"
 #include "core/launch_config.hpp"
@@ -19,39 +19,44 @@ namespace {
     result = cu::LaunchKernelEx.attempt(&native.config, reinterpret_cast<CUfunction>(kernel.handle),
                                         packed.pointers(), nullptr);
   }
+  if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw_capture_invalidated(cu::LaunchKernelEx);
   if (result != CUDA_SUCCESS) throw_launch_error(result, cu::LaunchKernelEx, config, kernel, context);
 }
 
-}  // namespace
-
 // The driver's share of a launch pushes ours out of the processor's caches, so what counts here is how little
 // code the common case runs through.
-[[gnu::hot]] void launch_with(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
-                              std::span<const Argument> arguments) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] bool submit(const Stream& stream, const LaunchConfig& config,
+                                                      const Kernel& kernel,
+                                                      std::span<const Argument> arguments,
+                                                      bool may_be_captured) {
   auto& code = peek<KernelImpl>(kernel);
   PackedArguments packed(code, arguments);
   NativeConfig native(config);
 
-  Submission submission(stream, Submission::Scope::none);
-  submission.use(code);
-  for (const Argument& argument : arguments) {
-    Resource* resource = argument.resource;
-    if (resource == nullptr) continue;
-    if (resource->is_closed()) [[unlikely]]
-      throw_closed_argument(code, &argument - arguments.data(), *resource);
-    submission.use(*resource);
-  }
+  Submission submission(stream, Submission::Scope::none, packed.operands());
+  const bool captured = submission.is_captured();
+  if (captured && !may_be_captured) return false;
   native.config.hStream = submission.stream();
+  CUfunction function = code.function_in(submission.context());
   // Whoever reads a captured node expects a pointer to each argument.
-  const CUresult result =
-      submission.is_captured()
-          ? cu::LaunchKernelEx.attempt(&native.config, reinterpret_cast<CUfunction>(code.handle),
-                                       packed.pointers(), nullptr)
-          : cu::LaunchKernelEx.attempt(&native.config, code.function_in(submission.context()), nullptr,
-                                       packed.extra());
+  const CUresult result = cu::LaunchKernelEx.attempt(
+      &native.config, function, captured ? packed.pointers() : nullptr, captured ? nullptr : packed.extra());
   if (result != CUDA_SUCCESS) [[unlikely]]
     retry_or_throw(result, submission.context(), config, code, native, packed);
   submission.commit();
+  return true;
+}
+
+}  // namespace
+
+[[gnu::hot]] void launch_with(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
+                              std::span<const Argument> arguments) {
+  submit(stream, config, kernel, arguments, true);
+}
+
+[[gnu::hot]] bool detail::launch_unless_captured(const Stream& stream, const LaunchConfig& config,
+                                                 const Kernel& kernel, std::span<const Argument> arguments) {
+  return submit(stream, config, kernel, arguments, false);
 }
 
 }  // namespace tenure

@@ -8,8 +8,7 @@ namespace tenure::detail {
 
 enum class ParameterKind : std::uint8_t {
   unknown,
-  integer,  // Of either sign, which PTX does not tell. May be a pointer that the kernel does not show to be
-            // one.
+  integer,  // Of either sign, which PTX does not tell. It may be a pointer that does not show.
   pointer,
   floating,
   aggregate,  // A struct, which includes half and complex numbers.

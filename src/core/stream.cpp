@@ -13,7 +13,7 @@ using namespace detail;
 
 CUstream Stream::handle() const {
   const auto stream = acquire<StreamImpl>(*this);
-  if (stream->timeline != nullptr) stream->timeline->watch();
+  if (stream->timeline != nullptr) stream->timeline->expose();
   return stream->handle;
 }
 
@@ -49,13 +49,8 @@ void Stream::sync() const {
   });
 }
 
-Event Stream::record(const EventOptions& options) const {
-  const auto stream = StreamImpl::resolve(*this);
-  if (options == EventOptions{}) return to_handle<Event>(EventImpl::recorded_on(*stream));
-  auto event = EventImpl::create(*stream->home, options);
-  const DriverScope scope(stream->home);
-  event->record_on(*stream);
-  return to_handle<Event>(std::move(event));
+[[gnu::hot]] Event Stream::record(const EventOptions& options) const {
+  return EventImpl::recorded_on(*this, options);
 }
 
 void Stream::record(const Event& event) const {
@@ -76,7 +71,7 @@ void Stream::wait(const Event& event) const {
   std::uint64_t count = 0;
   const auto mark = record->mark_during([&] {
     const auto wait = [&] { cu::StreamWaitEvent(stream->handle, record->handle, CU_EVENT_WAIT_DEFAULT); };
-    if (captured) return stream->timeline->begin_capture(wait);
+    if (captured) return stream->timeline->join_capture(wait);
     Submission submission(*stream);
     wait();
     stream->timeline->add_chores();

@@ -37,6 +37,8 @@ class StreamImpl final : public Resource {
   static void forget_shared(ContextState& context);
 
   const char* kind() const noexcept override { return "Stream"; }
+  // Whether we have created it, and nobody else knows its handle. Once it is closed, that means nothing.
+  bool is_private() const noexcept { return timeline != nullptr && !timeline->is_exposed(); }
 
   const Origin origin;
   ContextState* const home;  // Null for a token.

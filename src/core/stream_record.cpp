@@ -66,7 +66,7 @@ Hold<StreamImpl> foreign(Origin origin, ContextState& context, CUstream handle, 
   auto stream = make<StreamImpl>(origin, &context, handle, traits);
   const auto fencing = origin == Origin::bare ? Timeline::Fencing::eager : Timeline::Fencing::late;
   stream->timeline = &Timeline::open(context, handle, fencing);
-  stream->timeline->watch();
+  stream->timeline->expose();
   return stream;
 }
 

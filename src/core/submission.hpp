@@ -15,30 +15,40 @@ namespace tenure::detail {
 //   submission.commit();
 //
 // It runs without the interpreter's lock and under the stream's submission mutex, so drop nothing while it
-// lives.
+// lives. The common case is inline, and all else is in submission.cpp.
 class Submission {
  public:
+  using Resources = std::span<Resource* const>;
   enum class Scope : std::uint8_t {
     context,  // Also opens a DriverScope.
     none,     // For a call that takes its context from the stream, and that no capture forbids.
   };
 
-  // Throws if the stream is closed.
-  explicit Submission(const Stream& stream, Scope scope = Scope::context);
+  // Throws if the stream is closed. Giving all the `resources` here is quicker than use() of each, but then
+  // there can be no others.
+  explicit Submission(const Stream& stream, Scope scope = Scope::context, Resources resources = {})
+      : stream_(&peek<StreamImpl>(stream)) {
+    require_cuda_usable();
+    if (scope == Scope::context || !begin_on_private_stream(resources)) [[unlikely]]
+      begin_on_any_stream(stream, scope, resources);
+  }
   // For a resolved stream that the caller holds.
   explicit Submission(StreamImpl& stream);
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
-  ~Submission();
+  ~Submission() { end(); }
 
   CUstream stream() const noexcept { return stream_->handle; }
   ContextState& context() const noexcept { return *stream_->home; }
-  bool is_captured() const noexcept { return captured_; }
+  Timeline& timeline() const noexcept { return *timeline_; }
+  Recycler& events() const noexcept { return timeline_->events_; }
+  bool is_captured() const noexcept { return count_ == 0; }
+  // Its place on the timeline. Zero if it is captured.
   std::uint64_t count() const noexcept { return count_; }
 
   // For what the caller has a handle to, or holds. Throws if it is closed.
   void use(Resource& resource) {
-    if (captured_) [[unlikely]]
+    if (is_captured()) [[unlikely]]
       return hold_for_capture(resource);
     if (!resource.stamp_if_open({timeline_, count_, false})) [[unlikely]]
       resource.throw_closed();
@@ -48,40 +58,104 @@ class Submission {
 
   // The driver has taken the operation.
   void commit() {
-    if (captured_) [[unlikely]]
+    if (repeat_lock_ != nullptr) {
+      capture_->own_again(stream());
+    } else if (is_captured()) [[unlikely]] {
       hand_to_capture();
+    }
   }
 
  private:
-  // Drops what it holds when it is destroyed, which is after the mutex has been unlocked.
-  struct Holds {
-    Holds() = default;
-    Holds(const Holds&) = delete;
-    Holds& operator=(const Holds&) = delete;
-    ~Holds() {
-      for (Resource* resource : list) {
-        if (resource != nullptr) resource->drop_hold();
-      }
-    }
-    SmallVector<Resource*, 8> list;
-  };
+  // What the common case has no need of. It is destroyed after the mutex has been unlocked.
+  struct Extras {
+    Extras() noexcept {}
+    Extras(const Extras&) = delete;
+    Extras& operator=(const Extras&) = delete;
+    ~Extras();
 
-  bool begin_on_private_stream();
-  void resolve_and_begin(const Stream& stream, bool needs_context);
-  void begin(bool needs_context);
+    Hold<StreamImpl> stream;
+    Hold<Capture> capture;
+    SmallVector<Resource*, 8> captured_uses;  // Each is held, or null.
+    std::optional<DriverScope> scope;
+  };
+  bool holds_stream() const noexcept { return extras_ && extras_->stream; }
+  Extras& extras() noexcept { return extras_ ? *extras_ : extras_.emplace(); }
+
+  bool begin_on_private_stream(Resources resources);
+  void begin_on_any_stream(const Stream& stream, Scope scope, Resources resources);
+  void begin(bool needs_context, Resources resources);
+  // Needs the mutex flagged, and lowers the flag.
+  void stamp(Resources resources);
+  // And the stream. It is for the constructor, after which no destructor runs, so it calls end() if it
+  // throws.
+  void use_all(Resources resources);
+  void end() noexcept;
   void fence_and_unlock() noexcept;
+  Capture& capture();
   void hold_for_capture(Resource& resource);
   void hand_to_capture();
 
-  Hold<StreamImpl> resolved_;
-  Hold<Capture> capture_;
-  Holds captured_uses_;
   StreamImpl* stream_;
   Timeline* timeline_ = nullptr;
   std::uint64_t count_ = 0;
-  bool captured_ = false;
+  Capture* capture_ = nullptr;         // Kept by the timeline, or else by the extras.
+  LightMutex* repeat_lock_ = nullptr;  // Locked, where the capture owns the resources already.
   Detached detached_;
-  std::optional<DriverScope> scope_;
+  std::optional<Extras> extras_;
 };
+
+// A stream that nobody else can reach, so that we know whether it is capturing.
+inline bool Submission::begin_on_private_stream(Resources resources) {
+  StreamImpl& stream = *stream_;
+  if (!stream.is_private() || !stream.home->recently_alive()) [[unlikely]]
+    return false;
+  Timeline& timeline = *(timeline_ = stream.timeline);
+  LightMutex& mutex = timeline.submit_mutex_;
+  if (!mutex.try_lock_flagged()) [[unlikely]]
+    return false;
+  // The timeline of a stream that is closed may serve another by now.
+  if (timeline.is_exposed() || stream.is_closed()) [[unlikely]] {
+    mutex.unlock();
+    return false;
+  }
+
+  // A capture keeps its stream, and cannot end while we have the mutex.
+  if (Capture* capture = timeline.capture_.load(std::memory_order_relaxed)) {
+    mutex.lower_flag();
+    capture_ = capture;
+    if (resources.empty()) return true;
+    repeat_lock_ = capture->lock_if_owned(resources);
+    if (repeat_lock_ == nullptr) use_all(resources);
+    return true;
+  }
+
+  stamp(resources);
+  return true;
+}
+
+// The stream's own stamp is what keeps it, and so its timeline, until this operation has ended.
+inline void Submission::stamp(Resources resources) {
+  Timeline& timeline = *timeline_;
+  const std::uint64_t count = count_ = timeline.submitted() + 1;
+  bool stamped = timeline.restamp(*stream_, count);
+  for (Resource* resource : resources) stamped = stamped && timeline.restamp(*resource, count);
+  timeline.submit_mutex_.lower_flag();
+  if (!stamped) [[unlikely]]
+    use_all(resources);
+}
+
+inline void Submission::end() noexcept {
+  if (!is_captured()) [[likely]] {
+    // Counted even if the call failed, since the stamps are there.
+    timeline_->submitted_.store(count_, std::memory_order_release);
+    if (timeline_->prompt_.load(std::memory_order_relaxed)) [[unlikely]] {
+      fence_and_unlock();
+      return;
+    }
+  } else if (repeat_lock_ != nullptr) {
+    repeat_lock_->unlock();
+  }
+  timeline_->submit_mutex_.unlock();
+}
 
 }  // namespace tenure::detail

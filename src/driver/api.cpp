@@ -43,7 +43,7 @@ void* DriverFunction::prepare(CUresult& injected) {
   return injected == CUDA_SUCCESS ? address : nullptr;
 }
 
-void throw_cuda_error(CUresult code, const char* call, std::string_view detail) {
+[[gnu::noinline]] void throw_cuda_error(CUresult code, const char* call, std::string_view detail) {
   if (t_thread.cleanup_depth == 0) note_raised(code);
   throw DriverLibrary::get().error(code, call, detail);
 }

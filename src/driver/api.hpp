@@ -62,12 +62,16 @@ class TypedDriverFunction<CUresult (*)(Args...)> : public DriverFunction {
   [[nodiscard]] CUresult attempt(Args... args) {
     require_cuda_usable();
     void* address = address_.load(std::memory_order_acquire);
-    if (address == nullptr) [[unlikely]] {
-      CUresult injected = CUDA_SUCCESS;
-      address = prepare(injected);
-      if (address == nullptr) return injected;
-    }
+    if (address == nullptr) [[unlikely]]
+      return prepare_and_call(args...);
     return reinterpret_cast<CUresult (*)(Args...)>(address)(args...);
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] CUresult prepare_and_call(Args... args) {
+    CUresult injected = CUDA_SUCCESS;
+    void* address = prepare(injected);
+    return address != nullptr ? reinterpret_cast<CUresult (*)(Args...)>(address)(args...) : injected;
   }
 };
 

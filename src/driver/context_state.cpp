@@ -194,7 +194,7 @@ bool ContextState::is_faulted_with(CUresult code) noexcept {
   }
 }
 
-bool ContextState::may_have_to_be_current(CUresult code) const {
+[[gnu::noinline]] bool ContextState::may_have_to_be_current(CUresult code) const {
   if (code != CUDA_ERROR_INVALID_CONTEXT && code != CUDA_ERROR_INVALID_HANDLE) return false;
   CUcontext current = nullptr;
   return cu::CtxGetCurrent.attempt(&current) == CUDA_SUCCESS && current != handle_;
@@ -226,14 +226,18 @@ void ContextState::return_event(CUevent event) {
 }
 
 void ContextState::destroy_spare_events() {
-  std::unique_lock lock(events_lock_);
-  for (std::size_t left = spare_events_.size(); left > 0 && !spare_events_.empty(); --left) {
-    CUevent event = spare_events_.back();
-    spare_events_.pop_back();
-    lock.unlock();
+  // Bounded, since other threads may go on returning theirs.
+  for (std::size_t left = kMaxSpareEvents; left > 0; --left) {
+    CUevent event = spare_event();
+    if (event == nullptr) return;
     cu::EventDestroy(event);
-    lock.lock();
   }
+}
+
+void restore_capture_mode(CUstreamCaptureMode mode) noexcept {
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+      cu::ThreadExchangeStreamCaptureMode.attempt(&mode) != CUDA_SUCCESS)
+    (void)cu::ThreadExchangeStreamCaptureMode.attempt(&mode);
 }
 
 DriverScope::DriverScope(ContextState* context) {
@@ -260,10 +264,7 @@ DriverScope::DriverScope(ContextState* context) {
 
 void DriverScope::restore() noexcept {
   if (phase() == Phase::forked) return;
-  if (mode_ != CU_STREAM_CAPTURE_MODE_RELAXED &&
-      cu::ThreadExchangeStreamCaptureMode.attempt(&mode_) != CUDA_SUCCESS) {
-    (void)cu::ThreadExchangeStreamCaptureMode.attempt(&mode_);
-  }
+  restore_capture_mode(mode_);
   if (switched_) Switch::back_to(previous_);
 }
 

@@ -76,6 +76,9 @@ class ContextState {
   std::vector<CUevent> spare_events_;
 };
 
+// For a thread that has left `mode` for the relaxed one. It tries twice.
+void restore_capture_mode(CUstreamCaptureMode mode) noexcept;
+
 // Where driver calls are made: without the interpreter's lock, in the given context if any, and in relaxed
 // capture mode, so that they break nobody's capture. Restores all three. Throws if the context is lost.
 class DriverScope {

@@ -23,7 +23,7 @@ constinit std::atomic<const DriverLibrary*> g_loaded{nullptr};
 [[gnu::constructor]] void watch_forks() {
   pthread_atfork(nullptr, nullptr, [] {
     g_is_child.store(true);
-    if (g_users.load() > 0) g_phase.store(Phase::forked);
+    if (g_users.load() > 0) enter_forked_phase();
   });
 }
 
@@ -73,7 +73,7 @@ DriverLibrary::DriverLibrary() {
   if (const CUresult code = init != nullptr ? init(0) : CUDA_ERROR_NOT_FOUND; code != CUDA_SUCCESS) {
     // Another library had started CUDA in the parent.
     if (code == CUDA_ERROR_NOT_INITIALIZED && g_is_child.load()) {
-      g_phase.store(Phase::forked);
+      enter_forked_phase();
       throw_cuda_unusable();
     }
     throw CudaError(code, "cuInit",

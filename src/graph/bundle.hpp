@@ -28,8 +28,11 @@ class Bundle final : public Resource {
   Resource* operand(std::size_t position) const noexcept {
     return first_ + position < kept().size() ? kept(first_ + position) : nullptr;
   }
-  bool keeps_just(std::span<Resource* const> operands) const noexcept {
-    return std::ranges::equal(kept().subspan(first_), operands);
+  std::span<Resource* const> operands() const noexcept { return kept().subspan(first_); }
+  bool keeps_just(std::span<Resource* const> others) const noexcept {
+    // With a predicate, since the call of memcmp would take longer than these few words.
+    return std::ranges::equal(operands(), others,
+                              [](Resource* one, Resource* other) { return one == other; });
   }
 
  private:

@@ -61,8 +61,7 @@ Place::Place(const GraphPoint& point)
 void Place::throw_invalid() {
   throw ClosedError(
       "this graph or node is invalid: it has been destroyed, or a node around it was destroyed or updated, "
-      "or "
-      "its capture failed");
+      "or its capture failed");
 }
 
 CUgraphNode Visit::sibling(const GraphNode& other) const {
@@ -100,10 +99,8 @@ KernelNode GraphPoint::launch_with(const LaunchConfig& config, const Kernel& ker
   Visit visit(*this, current != nullptr ? nullptr : launch.operation.context);
   const Position position(visit);
   Tree& tree = *visit.tree;
-  Tree::Index& recent = tree.recent(launch.operands());
-  Operation& operation = launch.bundled(tree.bundle_for(recent, launch.operation.context, launch.operands()));
-  recent = tree.add(position.graph, position.after(), operation, visit.garbage());
-  return GraphAccess::node<KernelNode>(tree, recent);
+  return GraphAccess::node<KernelNode>(
+      tree, tree.add(position.graph, position.after(), launch.bundled(&tree.shelf), visit.garbage()));
 }
 
 MemcpyNode GraphPoint::memcpy(const GraphOperand& dst, const GraphOperand& src, std::size_t size) const {

@@ -147,8 +147,8 @@ const char* why_not_updated(CUgraphExecUpdateResult result) {
 }
 
 // `function` is cuGraphLaunch or cuGraphUpload.
-CUresult submit(decltype(cu::GraphLaunch)& function, Executable& graph, const Stream& stream,
-                Submission::Scope scope) {
+[[gnu::hot]] CUresult submit(decltype(cu::GraphLaunch)& function, Executable& graph, const Stream& stream,
+                             Submission::Scope scope) {
   Submission submission(stream, scope);
   if (submission.is_captured()) [[unlikely]]
     throw Error("a Graph cannot be launched or uploaded on a stream that is capturing; embed its builder");

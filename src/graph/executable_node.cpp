@@ -35,7 +35,7 @@ class NodeVisit {
   CUgraphExec graph() const noexcept { return executable_->handle; }
   CUgraphNode node() const noexcept { return place_.tree->node(place_.index); }
 
-  void set(Operation& operation) { apply(operation, {slot_, {operation.bundle.get()}}); }
+  void set(Operation& operation) { apply(operation, {slot_, {operation.bundle}}); }
   void set_child(const Place& child) {
     child.require_valid();
     child.tree->require_complete();

@@ -123,7 +123,7 @@ void KernelNode::update(const LaunchConfig& config) const {
   if (params.func != nullptr) params.kern = nullptr;
   operation.params.kernel = generic(params);
   set_launch_config(operation.params.kernel, config);
-  operation.bundle = bundle_at(visit);
+  operation.bring(bundle_at(visit));
   visit.tree->set(visit.index, operation, visit.garbage());
 }
 

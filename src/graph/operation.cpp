@@ -52,7 +52,7 @@ void Operation::check(CUresult code, const DriverFunction& function) const {
           "a condition serves one node, in the graph that created it or in one within that");
   explain(CU_GRAPH_NODE_TYPE_MEM_FREE, CUDA_ERROR_INVALID_VALUE,
           "a graph can free only what a graph has allocated, and only once");
-  auto* kernel = bundle ? dynamic_cast<KernelImpl*>(bundle->operand(0)) : nullptr;
+  auto* kernel = bundle != nullptr ? dynamic_cast<KernelImpl*>(bundle->operand(0)) : nullptr;
   if (kernel != nullptr)
     throw_launch_error(code, function, launch_config_of(params.kernel), *kernel, *context);
   function.check(code);
@@ -97,29 +97,18 @@ LaunchConfig launch_config_of(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
 Launch::Launch(ContextState* context, const LaunchConfig& config, const Kernel& kernel,
                std::span<const Argument> arguments)
     : packed_(peek<KernelImpl>(kernel), arguments) {
-  auto& code = peek<KernelImpl>(kernel);
-  if (code.is_closed()) code.throw_closed();
-  operands_.push_back(&code);
-  for (std::size_t index = 0; index < arguments.size(); ++index) {
-    Resource* resource = arguments[index].resource;
-    if (resource == nullptr) continue;
-    if (resource->is_closed()) [[unlikely]]
-      throw_closed_argument(code, index, *resource);
-    operands_.push_back(resource);
-  }
   operation.context = context != nullptr ? context : &context_for_node(first_in_a_context(arguments));
   set_launch_config(operation.params.kernel, config);
-  operation.params.kernel.kern = code.handle;
+  operation.params.kernel.kern = peek<KernelImpl>(kernel).handle;
   operation.params.kernel.kernelParams = packed_.pointers();
 }
 
-Operation& Launch::bundled(Bundle* known) {
-  if (known != nullptr) {
-    operation.bundle = Hold<Bundle>(*known);
-    return operation;
-  }
-  operation.bundle = make<Bundle>(operation.context, "kernel", operands_[0]);
-  for (Resource* operand : operands_) operation.bundle->keep_hold(acquire_record(*operand));
+Operation& Launch::bundled(Shelf* shelf) {
+  const auto operands = packed_.operands();
+  if (shelf != nullptr) operation.bundle = shelf->find(operation.context, operands);
+  if (operation.bundle != nullptr) return operation;
+  operation.bring(make<Bundle>(operation.context, "kernel", operands.front()));
+  for (Resource* operand : operands) operation.bundle->keep_hold(acquire_record(*operand));
   return operation;
 }
 
@@ -147,7 +136,7 @@ Operation memcpy_operation(ContextState* context, Operand dst, Operand src, std:
   } else {
     copy.srcDevice = src.address;
   }
-  operation.bundle = make<Bundle>(context, "memcpy");
+  operation.bring(make<Bundle>(context, "memcpy"));
   operation.bundle->keep_hold(std::move(dst.holder));
   operation.bundle->keep_hold(std::move(src.holder));
   return operation;
@@ -173,7 +162,7 @@ Operation memset_operation(ContextState* context, Operand dst, const MemsetPatte
   if (context == nullptr) context = &context_for_node(dst.holder.get());
   Operation operation(CU_GRAPH_NODE_TYPE_MEMSET, context);
   operation.params.memset = {dst.address, pitch, value, element_size, width, height, context->handle()};
-  operation.bundle = make<Bundle>(context, "memset");
+  operation.bring(make<Bundle>(context, "memset"));
   operation.bundle->keep_hold(std::move(dst.holder));
   return operation;
 }
@@ -183,7 +172,7 @@ Operation host_operation(HostFunction function) {
   Operation operation(CU_GRAPH_NODE_TYPE_HOST, &context_for_node());
   operation.params.host.fn = &HostCallback::run;
   operation.params.host.userData = callback.get();
-  operation.bundle = make<Bundle>(nullptr, "callback");
+  operation.bring(make<Bundle>(nullptr, "callback"));
   operation.bundle->keep(*callback);
   return operation;
 }
@@ -194,7 +183,7 @@ Operation event_operation(GraphNodeType type, const Event& event) {
   Operation operation(static_cast<CUgraphNodeType>(type), record->context());
   (records ? operation.params.eventRecord.event : operation.params.eventWait.event) = record->handle;
   if (records) record->share();
-  operation.bundle = make<Bundle>(record->context(), records ? "event record" : "event wait");
+  operation.bring(make<Bundle>(record->context(), records ? "event record" : "event wait"));
   operation.bundle->keep(*record);
   return operation;
 }
@@ -233,7 +222,7 @@ Operation conditional_operation(ContextState* context, const GraphCondition& con
                                   .type = static_cast<CUgraphConditionalNodeType>(type),
                                   .size = count,
                                   .ctx = context->handle()};
-  operation.bundle = make<Bundle>(context, "conditional", nullptr, Resource::kUnlisted);
+  operation.bring(make<Bundle>(context, "conditional", nullptr, Resource::kUnlisted));
   return operation;
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/arguments.hpp"
 #include "driver/context_state.hpp"
-#include "graph/bundle.hpp"
+#include "graph/shelf.hpp"
 #include "tenure/graph_definition.hpp"
 
 namespace tenure::detail {
@@ -15,9 +15,13 @@ struct Operation {
   // Throws for the result of `function`, saying what is wrong with the operation where that is known.
   void check(CUresult code, const DriverFunction& function) const;
 
+  // Gives it a bundle to hold, and returns that. It may be empty.
+  Bundle* bring(Hold<Bundle> own) noexcept { return bundle = (held = std::move(own)).get(); }
+
   CUgraphNodeParams params{};
-  ContextState* context;  // To be current when the driver is given it. Null where any will do.
-  Hold<Bundle> bundle;
+  ContextState* context;     // To be current when the driver is given it. Null where any will do.
+  Bundle* bundle = nullptr;  // Held here, or by the tree that it is for, which is then locked.
+  Hold<Bundle> held;
   std::vector<CUmemAccessDesc> peers;  // What an allocation's parameters point to.
 };
 
@@ -42,16 +46,13 @@ class Launch {
   Launch(ContextState* context, const LaunchConfig& config, const Kernel& kernel,
          std::span<const Argument> arguments);
 
-  // The kernel, then the objects among its arguments.
-  std::span<Resource* const> operands() const noexcept { return {operands_.data(), operands_.size()}; }
-  // Gives the operation a bundle: `known`, if that keeps the operands already, or else a new one.
-  Operation& bundled(Bundle* known = nullptr);
+  // Gives the operation a bundle: one from the shelf of its locked tree, if there is one, or else a new one.
+  Operation& bundled(Shelf* shelf = nullptr);
 
   Operation operation{CU_GRAPH_NODE_TYPE_KERNEL};
 
  private:
   PackedArguments packed_;
-  SmallVector<Resource*, 16> operands_;
 };
 
 void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& config);

@@ -6,6 +6,21 @@
 #include "graph/memory.hpp"
 
 namespace tenure::detail {
+namespace {
+
+// Gives `note` the node that has just been captured. If the driver fails to say which, it gets null, and then
+// this throws.
+template <class Note>
+void with_tail(CUstream stream, Note note) {
+  CaptureInfo info;
+  Tree::Dependencies& frontier = info.frontier;
+  const CUresult code = cu::StreamGetCaptureInfo.attempt(stream, &info.status, nullptr, nullptr,
+                                                         &frontier.nodes, &frontier.data, &frontier.count);
+  note(code == CUDA_SUCCESS ? info.tail() : nullptr);
+  cu::StreamGetCaptureInfo.check(code);
+}
+
+}  // namespace
 
 CaptureInfo::CaptureInfo(CUstream stream) {
   cu::StreamGetCaptureInfo(stream, &status, &id, &graph, &frontier.nodes, &frontier.data, &frontier.count);
@@ -28,8 +43,12 @@ void Session::release() {
   if (stage != Stage::active) return;
   sign_off();
   const Detached detached;
-  const std::lock_guard lock(tree.mutex);
-  std::erase(tree.sessions, this);
+  origin.timeline->end_capture(*this, [&] {
+    // The stream may be left capturing.
+    origin.timeline->expose();
+    const std::lock_guard lock(tree.mutex);
+    std::erase(tree.sessions, this);
+  });
 }
 
 void Session::begin(CUstreamCaptureMode mode) {
@@ -38,7 +57,7 @@ void Session::begin(CUstreamCaptureMode mode) {
                      "the legacy default stream cannot be captured");
   }
   const DriverScope scope(context());
-  origin.timeline->begin_capture([&] {
+  origin.timeline->begin_capture(*this, [&] {
     const std::lock_guard lock(tree.mutex);
     if (stage == Stage::active) throw Error("this builder is already building");
     if (stage != Stage::fresh)
@@ -87,7 +106,7 @@ CUresult Session::finish() {
   CUresult code = CUDA_SUCCESS;
   const DriverScope scope(context());
   // Under the stream's locks, so that no operation takes itself for captured and then runs.
-  origin.timeline->begin_capture([&] {
+  origin.timeline->end_capture(*this, [&] {
     const std::lock_guard lock(tree.mutex);
     if (stage != Stage::active) return;
     CUgraph captured = nullptr;
@@ -149,14 +168,17 @@ void Session::abort() {
 }
 
 void Session::own(CUstream stream, std::span<Resource*> resources) {
-  CUgraphNode node = nullptr;
-  try {
-    node = CaptureInfo(stream).tail();
-  } catch (const CudaError&) {
-    attach(stream, nullptr, resources);
-    throw;
-  }
-  attach(stream, node, resources);
+  with_tail(stream, [&](CUgraphNode node) { attach(stream, node, resources); });
+}
+
+[[gnu::hot, gnu::flatten]] LightMutex* Session::lock_if_owned(std::span<Resource* const> resources) noexcept {
+  std::unique_lock lock(tree.mutex);
+  repeated_ = is_open() ? tree.shelf.find(context(), resources) : nullptr;
+  return repeated_ != nullptr ? lock.release() : nullptr;
+}
+
+[[gnu::hot, gnu::flatten]] void Session::own_again(CUstream stream) {
+  with_tail(stream, [&](CUgraphNode node) { tree.note(graph, node, *repeated_); });
 }
 
 void Session::own_throughout(Resource& resource) {
@@ -168,10 +190,9 @@ void Session::own_throughout(Resource& resource) {
 
 void Session::attach(CUstream stream, CUgraphNode node, std::span<Resource*> resources) {
   const std::lock_guard lock(tree.mutex);
-  if (stage != Stage::active || !tree.contains(graph, serial_)) [[unlikely]]
+  if (!is_open()) [[unlikely]]
     throw Error("the capture ended while work was being added to it");
-  Tree::Index& recent = tree.recent(resources);
-  if (Bundle* known = tree.bundle_for(recent, context(), resources)) {
+  if (Bundle* known = tree.shelf.find(context(), resources)) {
     tree.note(graph, node, *known);
     return;
   }
@@ -186,7 +207,7 @@ void Session::attach(CUstream stream, CUgraphNode node, std::span<Resource*> res
       bundle->keep_hold(Hold<Resource>::adopt(std::exchange(resource, nullptr)));
     }
   }
-  recent = tree.note(graph, node, *bundle);
+  tree.note(graph, node, *bundle);
 }
 
 }  // namespace tenure::detail

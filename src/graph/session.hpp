@@ -15,6 +15,7 @@ struct BuilderAccess {
 
 // What the driver says of a stream's capture. The arrays last until the stream is next used.
 struct CaptureInfo {
+  CaptureInfo() = default;
   explicit CaptureInfo(CUstream stream);
   bool is_active() const noexcept { return status == CU_STREAM_CAPTURE_STATUS_ACTIVE; }
   // The node that all later work follows, if there is just one.
@@ -44,6 +45,8 @@ class Session final : public Capture {
   void abort();
 
   void own(CUstream stream, std::span<Resource*> resources) override;
+  LightMutex* lock_if_owned(std::span<Resource* const> resources) noexcept override;
+  void own_again(CUstream stream) override;
   void own_throughout(Resource& resource) override;
 
   // Whether the stream is in this capture, and that is still good. Needs the tree's mutex.
@@ -63,6 +66,7 @@ class Session final : public Capture {
 
  private:
   void release() override;
+  bool is_open() const noexcept { return stage == Stage::active && tree.contains(graph, serial_); }
   void attach(CUstream stream, CUgraphNode node, std::span<Resource*> resources);
   // Returns what cuStreamEndCapture did.
   CUresult finish();
@@ -71,6 +75,7 @@ class Session final : public Capture {
   const std::uint64_t serial_;
   const std::size_t tree_slot_;
   cuuint64_t id_ = 0;
+  Bundle* repeated_ = nullptr;    // What lock_if_owned() has found, while its lock lasts.
   std::thread::id bound_thread_;  // Where it has to end, unless it is relaxed.
 };
 

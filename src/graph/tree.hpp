@@ -1,6 +1,6 @@
 // Note [Graphs]
 // A Tree is one outermost graph with all the graphs and nodes within it, as a flat table, so that no depth of
-// nesting needs recursion. Slot i of the resource keeps the Bundle of entry i. The driver has the edges and
+// nesting needs recursion. The Bundles of its entries are on its Shelf. The driver has the edges and
 // the parameters, and is asked for them; nodes that others have added enter the table when they are first
 // seen.
 //
@@ -8,13 +8,14 @@
 // a tree's, then an executable's, and nothing is submitted under either.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "base/light_mutex.hpp"
 #include "graph/operation.hpp"
+#include "graph/shelf.hpp"
 
 namespace tenure::detail {
 
@@ -42,6 +43,7 @@ class Tree final : public Resource {
     Index last = kNone;
     Index previous = kNone;
     Index next = kNone;
+    Shelf::Slot bundle = Shelf::kEmpty;
     Role role = Role::loose;
     std::optional<GraphNodeType> type;  // Empty until someone has asked.
     std::optional<GraphConditionalType> conditional;
@@ -69,7 +71,7 @@ class Tree final : public Resource {
   const char* kind() const noexcept override { return "GraphDefinition"; }
 
   const std::uint64_t id;
-  std::mutex mutex;
+  LightMutex mutex;
 
   // All that follows needs the mutex, and a DriverScope where it may call the driver.
 
@@ -79,7 +81,7 @@ class Tree final : public Resource {
   bool contains(Index index, std::uint64_t serial) const noexcept { return entries_[index].serial == serial; }
   CUgraph graph(Index index) const noexcept { return static_cast<CUgraph>(entries_[index].handle); }
   CUgraphNode node(Index index) const noexcept { return static_cast<CUgraphNode>(entries_[index].handle); }
-  Bundle* bundle(Index index) const noexcept { return static_cast<Bundle*>(kept(index)); }
+  Bundle* bundle(Index index) const noexcept { return shelf[entries_[index].bundle]; }
   // The entry itself if it is a graph, else the graph around it.
   Index graph_at(Index index) const noexcept;
   GraphNodeType type(Index node);
@@ -88,13 +90,6 @@ class Tree final : public Resource {
   Index child_graph(Index node);
   // `top` and all within it, each before what it contains.
   std::vector<Index> subtree(Index top) const;
-
-  // Loops repeat their launches, and those can share a bundle. This is where a node that uses `operands` was
-  // last seen, for bundle_for() and for the caller to update.
-  Index& recent(std::span<Resource* const> operands) noexcept;
-  // That entry's bundle, if it will do for those operands.
-  Bundle* bundle_for(Index index, const ContextState* context,
-                     std::span<Resource* const> operands) const noexcept;
 
   // An `owned` root is ours to destroy. One that is being captured is still the driver's.
   void set_root(CUgraph graph, bool owned) noexcept;
@@ -117,6 +112,7 @@ class Tree final : public Resource {
   // Throws while a builder is capturing into the tree.
   void require_complete() const;
 
+  Shelf shelf{*this};
   // Changes with every node and edge that is added or removed.
   std::uint64_t revision = 0;
   std::vector<Session*> sessions;  // The captures in progress.
@@ -144,7 +140,6 @@ class Tree final : public Resource {
   ContextState* birthplace_;  // Null if no context was current.
   std::vector<Entry> entries_;
   std::vector<Index> vacant_;
-  std::array<Index, 64> recent_{};
   std::uint64_t next_serial_ = 1;
   std::unordered_map<void*, Index> by_handle_;  // Of the nodes. Not kept up until it is first needed.
   bool indexed_ = false;
@@ -163,8 +158,8 @@ class TreeLock {
 
  private:
   DriverScope scope_;
-  std::unique_lock<std::mutex> lock_;
-  std::unique_lock<std::mutex> other_lock_;
+  std::unique_lock<LightMutex> lock_;
+  std::unique_lock<LightMutex> other_lock_;
 };
 
 }  // namespace tenure::detail

@@ -1,7 +1,7 @@
 // Between the public handles and the records behind them.
 #pragma once
 
-#include "base/process.hpp"
+#include "base/interpreter.hpp"
 #include "lifetime/resource.hpp"
 #include "tenure/handle.hpp"
 
@@ -16,6 +16,14 @@ struct Access {
   static void attach(Handle& handle, Resource& resource) noexcept;
   // The same, in exchange for a hold.
   static void adopt(Handle& handle, Hold<Resource> hold) noexcept;
+  // Points an empty handle to a record that recycle() had taken, as to a new resource. Since that keeps
+  // nothing, the collector does not care which census has seen the handle.
+  static void revive(Handle& handle, Resource& resource) noexcept {
+    resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
+    resource.stage_.store(Resource::Stage::held, std::memory_order_relaxed);
+    resource.state_.store(Resource::kHandle, std::memory_order_release);
+    handle.record_ = &resource;
+  }
   // Gives the resource a handle that is never dropped.
   static void leak_handle(Resource& resource) noexcept { resource.add_handle(); }
   static void drop(Resource& resource) noexcept { resource.drop_handle(); }

@@ -113,6 +113,10 @@ Resource* Cache::extract(FunctionRef<bool(const Resource&)> matches, Resource* l
 
 void Cache::evict() noexcept { Retirement::evict(extract(kEverything, nullptr), owner_ == nullptr); }
 
+void Cache::evict_if_idle() {
+  if (!empty() && Timeline::wait_for_all({})) evict();
+}
+
 bool Cache::any_in_streams() noexcept { return g_owned_bytes.load(std::memory_order_relaxed) > 0; }
 
 void Cache::trim() {

@@ -34,6 +34,8 @@ class Cache {
   bool empty() const noexcept { return count_.load(std::memory_order_relaxed) == 0; }
   // Releases what is here. Failures become warnings.
   void evict() noexcept;
+  // The same, if all our work has ended.
+  void evict_if_idle();
   // The same, if it is past its limits. It waits for the device first, and signal handlers may throw.
   void trim();
   // The same for what matches, in every cache but the stalling one.

@@ -50,15 +50,17 @@ class Loan final : public Capture {
 
 }  // namespace
 
+void throw_capture_invalidated(const DriverFunction& function) {
+  throw_cuda_error(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, function.name(),
+                   "an earlier error has invalidated this stream's capture; end it and begin again");
+}
+
 Hold<Capture> Capture::of(CUstream stream) {
   CUstreamCaptureStatus status{};
   cuuint64_t id = 0;
   CUgraph graph = nullptr;
   cu::StreamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr, nullptr);
-  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
-    throw_cuda_error(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "cuStreamGetCaptureInfo",
-                     "an earlier error has invalidated this stream's capture; end it and begin again");
-  }
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) throw_capture_invalidated(cu::StreamGetCaptureInfo);
   {
     auto& captures = immortal<Captures>();
     const std::lock_guard lock(captures.lock);

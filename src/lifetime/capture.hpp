@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/light_mutex.hpp"
 #include "driver/api.hpp"
 #include "lifetime/resource.hpp"
 
@@ -18,7 +19,11 @@ class Capture : public Resource {
   // An operation that uses `resources` has just been captured on `stream`. Runs under the stream's submission
   // mutex. It may take over the caller's hold on one, and leave null in its place.
   virtual void own(CUstream stream, std::span<Resource*> resources) = 0;
-  // The same for a use by no particular node, which lasts as long as the graph.
+  // If the graph keeps just those resources already, an operation on them needs no holds. This then returns a
+  // mutex that it has locked so that that stays true, under which own_again() takes the place of own().
+  virtual LightMutex* lock_if_owned(std::span<Resource* const> /*resources*/) noexcept { return nullptr; }
+  virtual void own_again(CUstream /*stream*/) {}
+  // The same as own() for a use by no particular node, which lasts as long as the graph.
   virtual void own_throughout(Resource& resource) { keep(resource); }
 
   // From here to sign_off(), of() finds this object, while it is alive. Sign off in release() at the latest.
@@ -31,6 +36,8 @@ class Capture : public Resource {
  private:
   cuuint64_t id_ = 0;
 };
+
+[[noreturn]] void throw_capture_invalidated(const DriverFunction& function);
 
 // The kind of resource that holds what the driver decides the lifetime of.
 inline constexpr std::string_view kLentKind = "foreign graph";

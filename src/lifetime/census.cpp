@@ -7,7 +7,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <unordered_map>
 
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
@@ -40,12 +39,10 @@ Shard& shard_of(const Resource& resource) {
 
 std::uintptr_t id_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-using Holders = std::unordered_map<const Resource*, std::vector<const Census::Entry*>>;
-
 // Why a resource is alive. What holds an unlisted resource counts as holding whatever that one keeps.
 class Causes {
  public:
-  Causes(const Census::Entry& entry, Holders& holders) {
+  Causes(const Census::Entry& entry, Census::Holders& holders) {
     std::set<const Census::Entry*> seen;
     for (std::vector<const Census::Entry*> open{&entry}; !open.empty();) {
       const Census::Entry& held = *open.back();
@@ -169,11 +166,16 @@ void Census::learn_what_has_ended(const Resource& resource) {
   }
 }
 
-std::vector<ResourceInfo> Census::describe() const {
+Census::Holders Census::holders() const {
   Holders holders;
   for (const Entry& entry : entries_) {
     for (const Resource* parent : entry.kept) holders[parent].push_back(&entry);
   }
+  return holders;
+}
+
+std::vector<ResourceInfo> Census::describe() const {
+  Holders holders = this->holders();
   std::vector<ResourceInfo> infos;
   for (const Entry& entry : entries_) {
     const Resource& resource = *entry.resource;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "lifetime/resource.hpp"
@@ -17,9 +18,11 @@ class Census {
     Resource* resource;
     std::uint32_t handles;  // Zero once closed.
     std::uint32_t holds;
-    std::vector<Resource*>
-        kept;  // Those that are no entry's resource were made since, and may not be followed.
+    // Those that are no entry's resource were made since, and may not be followed.
+    std::vector<Resource*> kept;
   };
+
+  using Holders = std::unordered_map<const Resource*, std::vector<const Entry*>>;
 
   enum class Purpose { report, collection };
   explicit Census(Purpose purpose);
@@ -31,6 +34,8 @@ class Census {
   static std::uint64_t latest() noexcept { return latest_.load(); }
   std::uint64_t number() const noexcept { return number_; }
   const std::vector<Entry>& entries() const noexcept { return entries_; }
+  // For each resource, the entries that keep it.
+  Holders holders() const;
   std::vector<ResourceInfo> describe() const;
 
   // After a census for a collection: whether the resource has gained no hold or handle since, and keeps no

@@ -13,6 +13,9 @@ namespace {
 using namespace detail;
 
 void destroy_spare_events() {
+  for (Timeline* timeline : Timeline::all()) {
+    for (Resource* event : timeline->take_dropped_events()) Retirement::evict(event, false);
+  }
   for (ContextState* context : ContextState::all()) {
     // A context whose keeper has died destroys its own, and may be doing so now.
     Resource* keeper = context->keeper.load();

@@ -6,7 +6,7 @@
 namespace tenure {
 namespace detail {
 
-void throw_empty_handle() {
+[[gnu::noinline]] void throw_empty_handle() {
   throw ClosedError("this handle is empty: it was default-constructed or moved from");
 }
 

@@ -86,9 +86,8 @@ void Reaper::defer(Resource& resource) noexcept {
 }
 
 void Reaper::drop_later(Hold<Resource> hold) noexcept {
-  const bool outer = std::exchange(t_thread.in_host_callback, true);
+  const InHostCallback as_if;
   hold = {};
-  t_thread.in_host_callback = outer;
 }
 
 void Reaper::run_in_background() {

@@ -28,7 +28,7 @@ Resource::~Resource() {
   }
 }
 
-void Resource::throw_closed() const {
+[[gnu::noinline]] void Resource::throw_closed() const {
   if (!is_closed() && context_ != nullptr && context_->known_lost()) context_->throw_lost();
   const std::string label = name();
   throw ClosedError(cat("this ", kind(), label.empty() ? "" : " (" + label + ")", " has been closed"));
@@ -55,13 +55,22 @@ Hold<Resource> Resource::replace(std::size_t slot, Resource* parent) noexcept {
   return Hold<Resource>::adopt(std::exchange(kept_[slot], parent));
 }
 
+std::unique_lock<SpinLock> Resource::lock_uses() const noexcept {
+  std::unique_lock lock(lock_);
+  if (bias_.load(std::memory_order_relaxed) != 0)
+    spin_while([&] { return uses_[0].timeline->is_restamping(); });
+  return lock;
+}
+
 inline void Resource::add_use(Use use) {
   // Mostly it is used again where it was used last.
   if (!uses_.empty() && uses_[0].timeline == use.timeline && !uses_[0].open_ended &&
       use.count >= uses_[0].count) [[likely]] {
     uses_[0] = use;
+    bias_.store(use.open_ended || passes_stamps_on() ? 0 : use.timeline->number(), std::memory_order_relaxed);
     return;
   }
+  bias_.store(0, std::memory_order_relaxed);
   merge_use(use);
 }
 
@@ -85,22 +94,22 @@ inline void Resource::add_use(Use use) {
 }
 
 [[gnu::hot]] void Resource::stamp(Use use) {
-  const std::lock_guard lock(lock_);
+  const auto lock = lock_uses();
   add_use(use);
 }
 
 [[gnu::hot, gnu::noinline]] bool Resource::stamp_if_open(Use use) {
-  const std::lock_guard lock(lock_);
+  const auto lock = lock_uses();
   if (is_closed() || (context_ != nullptr && context_->known_lost())) [[unlikely]]
     return false;
   add_use(use);
   // At once, and not only when the view dies: an export of the whole must follow this work.
-  if (has(kView) && !has(kStampsLate)) kept_[0]->stamp(use);
+  if (passes_stamps_on()) kept_[0]->stamp(use);
   return true;
 }
 
 Uses Resource::uses() const {
-  const std::lock_guard lock(lock_);
+  const auto lock = lock_uses();
   return uses_;
 }
 
@@ -126,18 +135,28 @@ void Resource::drop_hold() noexcept {
 
 void Resource::add_handle() noexcept {
   const std::uint64_t before = state_.fetch_add(kHandle);
-  if (handles(before) == 0) pin();
+  if (handles(before) == 0 && (before & kClosed) != 0) pin();
   touched(before);
 }
 
 bool Resource::become_handle() noexcept {
   std::uint64_t alone = kHold;
-  if (!state_.compare_exchange_strong(alone, kHandle)) return false;
-  pin();
-  return true;
+  return state_.compare_exchange_strong(alone, kHandle);
 }
 
-void Resource::drop_handle() noexcept {
+[[gnu::hot]] void Resource::drop_handle() noexcept {
+  // With the only handle, nobody else can reach it, since no table points to what recycles.
+  if (has(kRecycles) && (state_.load() & ~kUntouched) == kHandle && may_release()) {
+    state_.store(0, std::memory_order_relaxed);
+    stage_.store(Stage::released, std::memory_order_relaxed);
+    if (recycle()) return;
+    stage_.store(Stage::held, std::memory_order_relaxed);
+    return retire(*this);
+  }
+  subtract_handle();
+}
+
+[[gnu::noinline]] void Resource::subtract_handle() noexcept {
   std::uint64_t before = state_.load();
   std::uint64_t after = 0;
   bool notify = false;
@@ -149,16 +168,20 @@ void Resource::drop_handle() noexcept {
   if (notify) {
     if (may_release()) abandoned();
     drop_hold();
-  } else if (alive(before) && !alive(after)) {
+  } else if ((after & kClosed) != 0) {
+    if (handles(after) == 0) unpin();
+  } else if (!alive(after)) {
     retire(*this);
   }
-  if (handles(after) == 0) unpin();
 }
 
 Hold<Resource> Resource::mark_closed() noexcept {
+  pin();  // For the handles, which are about to stop keeping it alive.
   std::uint64_t state = state_.load();
   do {
-    if (!open(state)) return {};
+    if (open(state)) continue;
+    unpin();
+    return {};
   } while (!state_.compare_exchange_weak(state, ((state + kHold) | kClosed) & ~kUntouched));
   return Hold<Resource>::adopt(this);
 }

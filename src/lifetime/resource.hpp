@@ -10,11 +10,19 @@
 // submission mutex, its state mutex, the reaper's mutex, spin locks. A mutex that is held across a driver
 // call is taken only while Detached. Letting go of a Hold or a Handle can run a release, and so user code: do
 // it under no lock.
+//
+// Note [Restamping]
+// Loops use the same resources on the same stream, and a lock for each would be most of a launch's cost. So a
+// resource that a timeline has stamped twice in a row is biased towards it. A submission that has that
+// timeline's mutex, with its flag raised, then moves the stamp on without the resource's lock, unless it sees
+// that locked or the resource closed. Whoever takes the lock waits for the flag to fall. Each side announces
+// itself before it looks at the other, so at least one of them gives way.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
@@ -58,6 +66,7 @@ class Resource {
     kHostReaches = 128,   // Its next user may be the host, which no stream orders: its work has to end first.
     kStampsLate = 256,    // A view whose whole needs its stamps only when it dies.
     kSynchronizes = 512,  // The stream of an open-ended use has to fall idle, and the driver to see it so.
+    kRecycles = 1024,     // Is never stamped and is in no table, so that a drop may try recycle().
   };
 
   Resource(const Resource&) = delete;
@@ -123,6 +132,9 @@ class Resource {
   virtual CacheKey cache_key() const noexcept { return {}; }
   // It is about to be offered to that cache, which may refuse.
   virtual void entering_cache() noexcept {}
+  // Takes a record that has just been dropped, for Access::revive(), and returns true. It counts as released,
+  // so it may keep nothing.
+  virtual bool recycle() noexcept { return false; }
   // The last handle is gone or closed. Holds may remain.
   virtual void abandoned() noexcept {}
 
@@ -132,14 +144,15 @@ class Resource {
   friend class Census;
   friend class Reaper;
   friend class Retirement;
+  friend class Timeline;
   friend void retire(Resource& resource) noexcept;
 
   // One word, so that exactly one operation sees the resource die.
   static constexpr std::uint64_t kHold = 1;
   static constexpr std::uint64_t kHandle = std::uint64_t{1} << 31;
   static constexpr std::uint64_t kClosed = std::uint64_t{1} << 62;
-  static constexpr std::uint64_t kUntouched = std::uint64_t{1}
-                                              << 63;  // No new hold or handle since a census.
+  // No new hold or handle since a census.
+  static constexpr std::uint64_t kUntouched = std::uint64_t{1} << 63;
   static std::uint32_t holds(std::uint64_t state) noexcept { return state % kHandle; }
   static std::uint32_t handles(std::uint64_t state) noexcept { return state % kClosed / kHandle; }
   static bool open(std::uint64_t state) noexcept { return handles(state) > 0 && (state & kClosed) == 0; }
@@ -151,6 +164,9 @@ class Resource {
     if ((state & kUntouched) != 0) [[unlikely]]
       state_.fetch_and(~kUntouched);
   }
+  // The way to lock for uses_.
+  std::unique_lock<SpinLock> lock_uses() const noexcept;
+  bool passes_stamps_on() const noexcept { return has(kView) && !has(kStampsLate); }
   void add_use(Use use);
   void merge_use(Use use);
   void add_handle() noexcept;
@@ -158,6 +174,7 @@ class Resource {
   // handle.
   bool become_handle() noexcept;
   void drop_handle() noexcept;
+  void subtract_handle() noexcept;
   // Ends the handles, and returns a hold in their place. Empty if they were ended already.
   Hold<Resource> mark_closed() noexcept;
   // True if that was the last thing that kept it alive.
@@ -166,14 +183,15 @@ class Resource {
   void unpin() noexcept;
 
   std::atomic<std::uint64_t> state_{kHold};
-  std::atomic<std::uint32_t> pins_{
-      1};  // Of the record: one until released, one for all handles, one per census.
+  // Of the record: one until released, one for all closed handles, one for each census or table.
+  std::atomic<std::uint32_t> pins_{1};
   const std::uint16_t traits_;
   std::atomic<Stage> stage_{Stage::held};
   mutable SpinLock lock_;  // Guards uses_ and kept_.
   Uses uses_;
   SmallVector<Resource*, 2> kept_;
   ContextState* const context_;
+  std::atomic<std::uint32_t> bias_{0};  // The number of uses_[0]'s timeline, if that may restamp it.
   std::uint32_t era_ = 0;     // Once dead: how many drains had begun when it, or what held it, was dropped.
   Resource* next_ = nullptr;  // Once dead: the next in whichever list has it.
   Resource* census_previous_ = nullptr;

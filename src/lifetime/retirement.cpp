@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
-#include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "base/text.hpp"
 #include "base/wait.hpp"
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
-#include "driver/library.hpp"
 #include "lifetime/cache.hpp"
 #include "lifetime/census.hpp"
+#include "lifetime/finalizer_scope.hpp"
 #include "lifetime/reaper.hpp"
 
 namespace tenure::detail {
@@ -42,10 +40,7 @@ void wait_for_work(const Resource& resource) {
 
 // The resources that hold this one, directly or not. None if the user can still reach any of them.
 std::vector<const Resource*> dropped_holders(const Census& census, const Resource& resource) {
-  std::unordered_map<const Resource*, std::vector<const Census::Entry*>> holders;
-  for (const Census::Entry& entry : census.entries()) {
-    for (const Resource* kept : entry.kept) holders[kept].push_back(&entry);
-  }
+  Census::Holders holders = census.holders();
   std::vector<const Resource*> found{&resource};
   for (std::size_t next = 0; next < found.size(); ++next) {
     for (const Census::Entry* holder : std::exchange(holders[found[next]], {})) {
@@ -65,43 +60,6 @@ void wait_for_dropped_holders(const Resource& resource) {
   if (!holders.empty()) Reaper::get().settle();
 }
 
-// An owner's finalizer frees memory through calls that we do not see, at a time and on a thread that the user
-// has not chosen. So it gets relaxed capture mode, and some context if the thread has none. It runs even if
-// that fails. Where the thread has a context, it keeps the interpreter's lock.
-class FinalizerScope {
- public:
-  FinalizerScope() noexcept {
-    if (!DriverLibrary::is_loaded()) return;
-    try {
-      CUcontext current = nullptr;
-      if (cu::CtxGetCurrent.attempt(&current) == CUDA_SUCCESS && current == nullptr) {
-        scope_.emplace(lasting_context());
-      } else {
-        (void)cu::ThreadExchangeStreamCaptureMode.attempt(&mode_);
-      }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): most finalizers need neither.
-    }
-  }
-  FinalizerScope(const FinalizerScope&) = delete;
-  FinalizerScope& operator=(const FinalizerScope&) = delete;
-  ~FinalizerScope() {
-    if (mode_ == CU_STREAM_CAPTURE_MODE_RELAXED || !may_release()) return;
-    if (cu::ThreadExchangeStreamCaptureMode.attempt(&mode_) != CUDA_SUCCESS)
-      (void)cu::ThreadExchangeStreamCaptureMode.attempt(&mode_);
-  }
-
- private:
-  static ContextState* lasting_context() {
-    for (ContextState* context : ContextState::all()) {
-      if (context->keeper.load() == nullptr && context->alive()) return context;
-    }
-    return nullptr;
-  }
-
-  std::optional<DriverScope> scope_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 }  // namespace
 
 void Retirement::date(Resource& resource) noexcept {
@@ -109,7 +67,7 @@ void Retirement::date(Resource& resource) noexcept {
   resource.next_ = nullptr;
 }
 
-void retire(Resource& resource) noexcept {
+[[gnu::noinline]] void retire(Resource& resource) noexcept {
   if (!may_release()) return;
   Retirement::date(resource);
   ThreadState& thread = t_thread;
@@ -220,7 +178,7 @@ bool Retirement::synchronized(Resource& resource) noexcept {
         return false;
       }
       // Nothing stamps the dead, so the use is still in its place.
-      const std::lock_guard lock(resource.lock_);
+      const auto lock = resource.lock_uses();
       resource.uses_[index] = {use.timeline, 0, false};
     } catch (...) {
       fail(resource);  // A fence is all that is left to go by.
@@ -232,7 +190,7 @@ bool Retirement::synchronized(Resource& resource) noexcept {
 bool Retirement::outlived_its_work(Resource& resource, Timeline* order) noexcept {
   Uses pending;
   {
-    const std::lock_guard lock(resource.lock_);
+    const auto lock = resource.lock_uses();
     for (Use& use : resource.uses_) {
       // A free in the stream's own order follows whatever is queued there, seen by us or not.
       if (use.open_ended && use.timeline == order) use.open_ended = false;
@@ -251,13 +209,17 @@ bool Retirement::outlived_its_work(Resource& resource, Timeline* order) noexcept
   return blocking == nullptr;
 }
 
+void Retirement::stop_waiting() noexcept {
+  if (!error_) error_ = std::current_exception();
+  policy_.wait = false;
+  policy_.stall = Stall::never;
+}
+
 bool Retirement::wait_for(Use use) noexcept {
   try {
     return use.timeline->wait(use.count);
   } catch (...) {
-    if (!error_) error_ = std::current_exception();
-    policy_.wait = false;
-    policy_.stall = Stall::never;
+    stop_waiting();
     return false;
   }
 }
@@ -268,9 +230,7 @@ bool Retirement::may_stall() noexcept {
     // The release itself would wait for the same work, but deaf to Ctrl-C.
     return Timeline::wait_for_all(policy_.wait ? Clock::duration::max() : kIdleGrace);
   } catch (...) {
-    if (!error_) error_ = std::current_exception();
-    policy_.wait = false;
-    policy_.stall = Stall::never;
+    stop_waiting();
     return false;
   }
 }

@@ -47,6 +47,8 @@ class Retirement {
   bool release(Resource& resource, Timeline* timeline) noexcept;
   void finish(Resource& resource) noexcept;
   bool wait_for(Use use) noexcept;
+  // For a wait that a signal's handler has just thrown out of.
+  void stop_waiting() noexcept;
   void fail(const Resource& resource) noexcept;
 
   Policy policy_;

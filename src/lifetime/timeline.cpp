@@ -3,21 +3,9 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
-#include "base/warning.hpp"
-#include "driver/fault.hpp"
 
 namespace tenure::detail {
 namespace {
-
-// Past this many pending fences, the last one is moved forward instead of another being added.
-constexpr std::size_t kMaxFences = 64;
-// The same for all streams together, since each event costs the driver some 400 bytes. A stream still gets
-// two, of which one stays put and so is sure to pass.
-constexpr std::size_t kMaxFencesInAll = 256;
-constexpr std::size_t kMinFences = 2;
-constinit std::atomic<std::size_t> g_fences{0};
-// After this many failures in a row, nobody goes on waiting for an answer.
-constexpr unsigned kMaxFailures = 64;
 
 struct Timelines {
   std::mutex mutex;
@@ -25,26 +13,13 @@ struct Timelines {
   std::vector<Timeline*> closed;
 };
 
-bool is_done(DriverFunction& function, CUresult code) {
-  if (code == CUDA_ERROR_NOT_READY) return false;
-  function.check(code);
-  return true;
-}
-
-// Marks the errors thrown inside as cleanup's, which the user has not seen.
-struct Unraised {
-  Unraised() { ++t_thread.cleanup_depth; }
-  Unraised(const Unraised&) = delete;
-  Unraised& operator=(const Unraised&) = delete;
-  ~Unraised() { --t_thread.cleanup_depth; }
-};
-
 }  // namespace
 
 Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing) {
   auto& timelines = immortal<Timelines>();
   std::unique_lock list_lock(timelines.mutex);
-  if (timelines.closed.empty()) timelines.closed.push_back(timelines.all.emplace_back(new Timeline));
+  if (timelines.closed.empty())
+    timelines.closed.push_back(timelines.all.emplace_back(new Timeline(timelines.all.size() + 1)));
   Timeline& timeline = *timelines.closed.back();
   timelines.closed.pop_back();
   list_lock.unlock();
@@ -53,7 +28,7 @@ Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing
   const std::scoped_lock lock(timeline.submit_mutex_, timeline.mutex_);
   timeline.fencing_ = fencing;
   timeline.prompt_.store(fencing == Fencing::eager);
-  timeline.watched_.store(false);
+  timeline.exposed_.store(false);
   timeline.failing_.store(false);
   timeline.failures_ = 0;
   timeline.context_.store(&context);
@@ -72,8 +47,7 @@ void Timeline::close() {
     stream_.store(nullptr);
     mark_completed(submitted());
     closed_at_.store(submitted());
-    fences.swap(fences_);
-    g_fences -= fences.size();
+    fences = take_fences();
   }
   propagate();
   {
@@ -125,144 +99,12 @@ bool Timeline::is_capturing() const {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-Timeline::Progress Timeline::check(std::uint64_t count, Effort effort) noexcept {
-  if (has_ended(count)) return Progress::ended;
-  const Unraised unraised;
-  const Detached detached;
-  std::unique_lock lock(mutex_);
-  ContextState& context = *context_.load();
-  Progress progress = Progress::ended;
-  std::exception_ptr failure;
-  try {
-    if (stream() != nullptr && context.alive()) {
-      const DriverScope scope(&context);
-      progress = learn(count, effort);
-      if (progress == Progress::ended) failing_.store(false);
-    }
-  } catch (const CudaError& error) {
-    const auto code = static_cast<CUresult>(error.code());
-    if (context.is_faulted_with(code)) {
-      note_unraised(code);
-    } else if (!context.known_lost() && may_release()) {
-      failure = std::current_exception();
-    }
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  if (!failure && progress == Progress::ended) {
-    catch_up(count);
-    mark_completed(count);
-  }
-  failures_ = failure ? std::min(failures_ + 1, kMaxFailures) : 0;
-  if (failure) progress = failures_ == kMaxFailures ? Progress::unknown : Progress::pending;
-  lock.unlock();
-  propagate();
-  if (!failure) return progress;
-  if (!failing_.exchange(true)) warn("asking whether work on a stream has ended", failure);
-  return progress;
-}
-
-Timeline::Progress Timeline::learn(std::uint64_t count, Effort effort) {
-  // Where fences have failed, the stream is all that is left to ask. They take turns, since the stream may be
-  // what fails, and may never fall idle.
-  const bool fenceless = failures_ % 2 == 1 && fencing_ == Fencing::late;
-  if (effort != Effort::fence && !fenceless) poll_fences();
-  if (has_ended(count)) return Progress::ended;
-  const bool fenced = !fenceless && !fences_.empty() && fences_.back().count >= count;
-  if (fenced || fencing_ == Fencing::eager) return Progress::pending;
-  if (is_capturing()) return Progress::capturing;
-
-  catch_up(count);
-  const std::uint64_t covered = submitted();
-  if (covered < count) return Progress::pending;  // Another thread is still submitting it.
-  if ((effort == Effort::query || fenceless) && is_done(cu::StreamQuery, cu::StreamQuery.attempt(stream()))) {
-    mark_completed(covered);
-    return Progress::ended;
-  }
-  // Nobody polls at exit, and a stream that is stuck with a full queue would not take the fence.
-  if (fenceless || phase() != Phase::running) return Progress::pending;
-  record_fence(covered);
-  if (is_capturing()) {
-    // Another library began a capture just then, which may have swallowed the fence. Asking it would break
-    // that.
-    CUevent event = fences_.back().event;
-    fences_.pop_back();
-    --g_fences;
-    cu::EventDestroy(event);
-    return Progress::capturing;
-  }
-  return Progress::pending;
-}
-
-void Timeline::poll_fences() {
-  while (!fences_.empty()) {
-    const Fence fence = fences_.front();
-    if (!has_ended(fence.count) && !is_done(cu::EventQuery, cu::EventQuery.attempt(fence.event))) return;
-    mark_completed(fence.count);
-    fences_.pop_front();
-    --g_fences;
-    context()->return_event(fence.event);
-  }
-}
-
-void Timeline::record_fence(std::uint64_t count) {
-  const auto full = [&] { return fences_.size() >= (g_fences < kMaxFencesInAll ? kMaxFences : kMinFences); };
-  if (!fences_.empty() && (full() || has_ended(fences_.front().count))) poll_fences();
-  if (full()) {
-    cu::EventRecord(fences_.back().event, stream());
-    fences_.back().count = count;
-    return;
-  }
-  CUevent event = context()->take_event();
-  if (const CUresult code = cu::EventRecord.attempt(event, stream()); code != CUDA_SUCCESS) {
-    (void)context()->offer_event(event);
-    cu::EventRecord.check(code);
-  }
-  fences_.push_back({count, event});
-  ++g_fences;
-}
-
-std::exception_ptr Timeline::fence_eagerly() noexcept {
-  const Unraised unraised;
-  try {
-    const DriverScope scope(context());
-    const std::lock_guard lock(mutex_);
-    record_fence(submitted());
-    return nullptr;
-  } catch (...) {
-    // There will be no other chance to learn when this work ends.
-    const CUresult code = cu::StreamSynchronize.attempt(stream());
-    mark_completed(submitted());
-    return is_fault(code) ? nullptr : std::current_exception();
-  }
-}
-
-// Counts an empty operation, if `count` asks for one. Where the mutex is taken, its owner is counting a real
-// one.
+// Counts an empty operation, if `count` asks for one. Where the mutex is taken, its owner is mostly counting
+// a real one.
 void Timeline::catch_up(std::uint64_t count) noexcept {
   if (count <= submitted() || !submit_mutex_.try_lock()) return;
   submitted_.store(std::max(submitted(), count));
   submit_mutex_.unlock();
-}
-
-bool Timeline::wait(std::uint64_t count) {
-  Progress progress = Progress::pending;
-  wait_until([&] { return (progress = check(count, Effort::query)) != Progress::pending; });
-  return progress == Progress::ended;
-}
-
-bool Timeline::synchronize_if_idle(Use use) {
-  const Unraised unraised;
-  const Detached detached;
-  const std::unique_lock no_new_work(submit_mutex_, std::try_to_lock);
-  if (!no_new_work.owns_lock()) return has_ended(use);
-  const std::lock_guard lock(mutex_);
-  if (has_ended(use) || stream() == nullptr || !context()->alive()) return true;
-  const DriverScope scope(context());
-  if (is_capturing() || !is_done(cu::StreamQuery, cu::StreamQuery.attempt(stream()))) return false;
-  cu::StreamSynchronize(stream());
-  advance(submitted());
-  return true;
 }
 
 void Timeline::mark_completed(std::uint64_t count) noexcept {
@@ -308,28 +150,20 @@ void Timeline::follow(std::uint64_t count, Timeline& source, std::uint64_t sourc
   has_edges_.store(true);
 }
 
-Timeline::Progress Timeline::hold_back(CUstream waiter, std::uint64_t count) {
-  const std::lock_guard lock(mutex_);
-  if (stream() == nullptr || !context()->alive()) return Progress::ended;
-  {
-    const DriverScope scope(context());
-    if (const Progress progress = learn(count, Effort::query); progress != Progress::pending) return progress;
-    // After a failure and at exit, learning records none.
-    const bool fenced = !fences_.empty() && fences_.back().count >= count;
-    if (!fenced && fencing_ == Fencing::late && submitted() >= count) record_fence(submitted());
-  }
-  // There is none for an operation that another thread is still submitting, which is in no order with us.
-  const auto fence = std::ranges::lower_bound(fences_, count, {}, &Fence::count);
-  if (fence != fences_.end()) cu::StreamWaitEvent(waiter, fence->event, CU_EVENT_WAIT_DEFAULT);
-  return Progress::pending;
-}
-
 bool Timeline::follows(Use use) noexcept {
   if (use.timeline == this) return use.count <= submitted();
   if (!has_edges_.load()) return false;
   const std::lock_guard lock(edges_lock_);
   const auto edge = std::ranges::find(edges_, use.timeline, &Edge::source);
   return edge != edges_.end() && edge->source_count >= use.count;
+}
+
+std::vector<Resource*> Timeline::take_dropped_events() {
+  std::vector<Resource*> events;
+  const std::unique_lock lock(submit_mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return events;
+  while (Resource* event = events_.take(nullptr)) events.push_back(event);
+  return events;
 }
 
 bool Timeline::outside_capture(FunctionRef<void()> action) {
@@ -340,11 +174,34 @@ bool Timeline::outside_capture(FunctionRef<void()> action) {
   return true;
 }
 
-void Timeline::begin_capture(FunctionRef<void()> begin) {
-  const std::scoped_lock lock(submit_mutex_, mutex_);
-  watch();
+void Timeline::fence_before_capture() {
   if (!has_ended(submitted()) && !is_capturing()) record_fence(submitted());
-  begin();
+}
+
+void Timeline::begin_capture(Capture& capture, FunctionRef<void()> begin) {
+  const std::scoped_lock lock(submit_mutex_, mutex_);
+  fence_before_capture();
+  // Set first, for whoever records an event without these locks, and looks afterwards.
+  Capture* const before = capture_.exchange(&capture);
+  try {
+    begin();
+  } catch (...) {
+    capture_.store(before);
+    throw;
+  }
+}
+
+void Timeline::join_capture(FunctionRef<void()> join) {
+  const std::scoped_lock lock(submit_mutex_, mutex_);
+  fence_before_capture();
+  if (capture_.load() == nullptr) expose();
+  join();
+}
+
+void Timeline::end_capture(const Capture& capture, FunctionRef<void()> end) {
+  const std::scoped_lock lock(submit_mutex_, mutex_);
+  end();
+  if (capture_.load() == &capture) capture_.store(nullptr);
 }
 
 }  // namespace tenure::detail

@@ -6,10 +6,14 @@
 #include <mutex>
 #include <vector>
 
+#include "base/light_mutex.hpp"
 #include "driver/context_state.hpp"
+#include "lifetime/recycler.hpp"
 #include "lifetime/resource.hpp"
 
 namespace tenure::detail {
+
+class Capture;
 
 // Counts the operations that we submit to one stream, and learns how many have ended.
 //
@@ -37,6 +41,10 @@ class Timeline {
   // Waits for all work submitted so far, but for what a capture hides. False if `limit` passes first.
   static bool wait_for_all(std::chrono::steady_clock::duration limit);
 
+  // From 1 up.
+  std::uint32_t number() const noexcept { return number_; }
+  // See Note [Restamping] in resource.hpp.
+  bool is_restamping() const noexcept { return submit_mutex_.is_flagged(); }
   std::uint64_t submitted() const noexcept { return submitted_.load(); }
   bool has_ended(std::uint64_t count) const noexcept {
     return count <= completed_.load(std::memory_order_acquire);
@@ -49,9 +57,13 @@ class Timeline {
   CUstream stream() const noexcept { return stream_.load(); }
   ContextState* context() const noexcept { return context_.load(); }
 
-  // From now on someone may be capturing this stream, so each operation has to ask.
-  void watch() noexcept { watched_.store(true); }
-  bool is_watched() const noexcept { return watched_.load(std::memory_order_relaxed); }
+  // From now on others may begin or end a capture of this stream, so each operation has to ask.
+  void expose() noexcept { exposed_.store(true); }
+  bool is_exposed() const noexcept { return exposed_.load(std::memory_order_relaxed); }
+  // Whether it may be capturing, for others or for us.
+  bool is_watched() const noexcept {
+    return is_exposed() || capture_.load(std::memory_order_relaxed) != nullptr;
+  }
   bool is_capturing() const;
   // Fences what has been submitted, and each operation from now on, even if that could be left until later.
   void fence_promptly() noexcept;
@@ -80,10 +92,20 @@ class Timeline {
   // Whether work submitted now runs after that use.
   bool follows(Use use) noexcept;
 
+  // The events that were recorded here and dropped, dead. None while another thread is submitting.
+  std::vector<Resource*> take_dropped_events();
+
   // Runs `action`, unless the stream is capturing, while no capture of ours can begin. Needs a DriverScope.
   bool outside_capture(FunctionRef<void()> action);
-  // Fences the stream, since that cannot be done during a capture, and runs `begin`. Needs a DriverScope.
-  void begin_capture(FunctionRef<void()> begin);
+  // The next three run their action between two operations, and need a DriverScope. The first two fence the
+  // stream before that, since it cannot be done during a capture.
+  //
+  // `begin` starts a capture of this stream for `capture`, which must last until end_capture().
+  void begin_capture(Capture& capture, FunctionRef<void()> begin);
+  // `join` may draw the stream into another's capture, whose end we will not hear of.
+  void join_capture(FunctionRef<void()> join);
+  // `end` returns, or throws if the capture goes on. It needs a scope only if it calls the driver.
+  void end_capture(const Capture& capture, FunctionRef<void()> end);
 
  private:
   friend class Submission;
@@ -98,10 +120,25 @@ class Timeline {
     std::uint64_t source_count;
   };
 
+  explicit Timeline(std::uint32_t number) : number_(number) {}
+
   // These need a DriverScope and mutex_.
+  void fence_before_capture();
   Progress learn(std::uint64_t count, Effort effort);
   void poll_fences();
   void record_fence(std::uint64_t count);
+  // Needs mutex_.
+  std::deque<Fence> take_fences();
+  // Stamps the resource without its lock, if that can be done. Needs submit_mutex_, flagged.
+  bool restamp(Resource& resource, std::uint64_t count) const noexcept {
+    if (resource.lock_.is_locked() || resource.bias_.load(std::memory_order_relaxed) != number_ ||
+        resource.is_closed() || (resource.context_ != nullptr && resource.context_->known_lost()))
+        [[unlikely]] {
+      return false;
+    }
+    resource.uses_[0].count = count;
+    return true;
+  }
   // Needs submit_mutex_. Returns what went wrong, to be reported once that is unlocked.
   std::exception_ptr fence_eagerly() noexcept;
   void catch_up(std::uint64_t count) noexcept;
@@ -109,10 +146,13 @@ class Timeline {
   void propagate() noexcept;
 
   // Held from an operation's stamps to its count, so that counts follow the stream's order.
-  std::mutex submit_mutex_;
+  LightMutex submit_mutex_;
   // Written under submit_mutex_, once the driver has the operation.
   std::atomic<std::uint64_t> submitted_{0};
-  std::atomic<bool> watched_{false};
+  // Ours that began on this stream. Written under both mutexes.
+  std::atomic<Capture*> capture_{nullptr};
+  const std::uint32_t number_;
+  std::atomic<bool> exposed_{false};
   std::atomic<bool> chores_{false};
   std::atomic<bool> prompt_{false};  // Each operation is followed by a fence.
   Fencing fencing_ = Fencing::late;
@@ -121,6 +161,7 @@ class Timeline {
   std::atomic<CUstream> stream_{nullptr};    // Null while closed.
   std::atomic<ContextState*> context_{nullptr};
   std::atomic<bool> failing_{false};  // A failure has been reported, and no work was seen to end since.
+  Recycler events_;                   // Goes with submit_mutex_.
 
   std::mutex mutex_;          // Guards the next two, and the change of streams.
   unsigned failures_ = 0;     // How many checks in a row have failed.

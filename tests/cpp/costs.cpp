@@ -105,11 +105,27 @@ TEST_F(Costs, PinnedMemoryIsReusedWithoutTheHeap) {
 }
 
 TEST_F(Costs, RecordingReusesEvents) {
-  const auto action = [&] { a.record(); };
-  EXPECT_EQ(allocations(action), 1U);
-  const Calls made = calls(action);
-  EXPECT_EQ(made.at("cuEventRecord"), 1U);
-  EXPECT_FALSE(made.contains("cuEventCreate") || made.contains("cuEventDestroy"));
+  Event latest = a.record();
+  const auto action = [&] { latest = a.record(); };
+  EXPECT_EQ(allocations(action), 0U);
+  EXPECT_EQ(calls(action), (Calls{{"cuEventRecord", 1}}));
+}
+
+TEST_F(Costs, CapturingALaunchAgainAsksOnlyForItsNode) {
+  const Buffer source = filled(1);
+  const GraphBuilder builder = a.create_graph_builder().begin_building();
+  const auto action = [&] { launch(builder, config, copy, result, source); };
+  EXPECT_EQ(calls(action), (Calls{{"cuLaunchKernelEx", 1}, {"cuStreamGetCaptureInfo", 1}}));
+  constexpr std::size_t kLaunches = 256;
+  const std::size_t made = allocations([&] {
+    for (std::size_t index = 0; index < kLaunches; ++index) action();
+  });
+  EXPECT_LE(made, 1U) << "only the graph's table may grow";
+}
+
+TEST_F(Costs, AStreamIsAsCheapAfterOurCaptureAsBefore) {
+  a.create_graph_builder().begin_building().end_building();
+  EXPECT_EQ(calls([&] { launch(a, config, fill, result, 1); }), (Calls{{"cuLaunchKernelEx", 1}}));
 }
 
 TEST_F(Costs, AParkedBufferNeedsLessThan256Bytes) {

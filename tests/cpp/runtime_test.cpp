@@ -1,4 +1,5 @@
 #include <future>
+#include <thread>
 
 #include "rig.hpp"
 
@@ -157,6 +158,21 @@ TEST_F(Runtime, ADeviceScopeRestoresTheEarlierContext) {
     EXPECT_EQ(Device(), Device(1));
   }
   EXPECT_EQ(Device(), device);
+}
+
+TEST_F(Runtime, AThreadsEndLetsGoOfItsGreenContext) {
+  const SMGroup group{.count = 16};
+  const Context context = device.create_context({{device.resources().sm().split({&group, 1}).groups[0]}});
+  std::thread([&] {
+    device.set_current(context);
+    context.close();
+    const Stream stream = device.create_stream();
+    EXPECT_EQ(stream.resources().sm().sm_count(), 16);
+    launch(stream, config, fill, result, 7);
+  }).join();
+  drain();
+  EXPECT_EQ(results(), std::set{7});
+  for (const ResourceInfo& info : report()) EXPECT_NE(info.name, "green");
 }
 
 }  // namespace

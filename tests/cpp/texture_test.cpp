@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "rig.hpp"
 
 namespace tenure::test {
@@ -7,7 +5,6 @@ namespace {
 
 using Textures = Rig;
 using TensorMaps = Rig;
-using GreenContexts = Rig;
 
 TEST_F(Textures, CopiesKeepAClosedArray) {
   const OpaqueArray array = device.create_opaque_array(
@@ -64,21 +61,6 @@ TEST_F(TensorMaps, ACopyOfTheHandleKeepsTheOldAddress) {
   earlier.close();
   EXPECT_TRUE(owner.expired());
   EXPECT_FALSE(map.is_closed());
-}
-
-TEST_F(GreenContexts, AThreadsEndLetsGoOfItsContext) {
-  const SMGroup group{.count = 16};
-  const Context context = device.create_context({{device.resources().sm().split({&group, 1}).groups[0]}});
-  std::thread([&] {
-    device.set_current(context);
-    context.close();
-    const Stream stream = device.create_stream();
-    EXPECT_EQ(stream.resources().sm().sm_count(), 16);
-    launch(stream, config, fill, result, 7);
-  }).join();
-  drain();
-  EXPECT_EQ(results(), std::set{7});
-  for (const ResourceInfo& info : report()) EXPECT_NE(info.name, "green");
 }
 
 }  // namespace

@@ -114,6 +114,7 @@ def test_on_the_producers_own_stream_a_launch_costs_no_event_and_no_python(rig, 
     rig.device.sync()
     assert calls.pop("cuLaunchKernelEx") == 1
     assert set(calls) <= {"cuCtxGetCurrent", "cuCtxGetId", "cuStreamIsCapturing"}
+    assert calls.get("cuStreamIsCapturing", 0) <= 1
     assert getattr(current, "asked", None) == asked
 
 

@@ -1,0 +1,176 @@
+// Work that a loop repeats takes short cuts, and the contract holds on those too.
+#include <algorithm>
+#include <future>
+#include <latch>
+#include <thread>
+
+#include "base/light_mutex.hpp"
+#include "rig.hpp"
+#include "tenure/testing.hpp"
+
+namespace tenure::test {
+namespace {
+
+class Repeats : public Rig {
+ protected:
+  // Often enough that the next launch on that stream takes the short cut.
+  void get_used_to(const Stream& stream, const Buffer& buffer) const {
+    for (int round = 0; round < 3; ++round) launch(stream, config, copy, result, buffer);
+    stream.sync();
+  }
+  static std::ptrdiff_t listed_events() { return std::ranges::count(report(), "Event", &ResourceInfo::kind); }
+};
+
+TEST_F(Repeats, TheLastOfManyLaunchesKeepsItsBuffer) {
+  auto [buffer, owner] = owned(7);
+  get_used_to(b, buffer);
+  shut(b);
+  launch(b, config, copy, result, buffer);
+  buffer.close();
+  EXPECT_THROW(launch(b, config, copy, result, buffer), ClosedError);
+  EXPECT_FALSE(owner.expired());
+  open();
+  b.sync();
+  EXPECT_TRUE(owner.expired());
+}
+
+TEST_F(Repeats, ABufferThatComesBackFromAnotherStreamWaitsForBoth) {
+  auto [buffer, owner] = owned(7);
+  const Buffer other = filled(0);
+  get_used_to(b, buffer);
+  shut(a);
+  launch(a, config, copy, other, buffer);
+  get_used_to(b, buffer);
+  buffer.close();
+  EXPECT_FALSE(owner.expired());
+  open();
+  a.sync();
+  EXPECT_TRUE(owner.expired());
+}
+
+TEST_F(Repeats, ACloseThatRacesALoopFollowsItsLastLaunch) {
+  for (int round = 0; round < 200; ++round) {
+    std::promise<int> at_release;
+    const auto note = [&](const int* value) { at_release.set_value(*value); };
+    const Buffer buffer = Buffer::from_handle(result.handle(), kBytes, Owner(result.data<int>(), note));
+    std::latch looping(4);
+    std::jthread closer([&] {
+      looping.wait();
+      buffer.close();
+    });
+    int launched = 0;
+    try {
+      for (;; ++launched) {
+        launch(b, {.grid = 1, .block = 1}, fill, buffer, launched + 1);
+        if (launched < 4) looping.count_down();
+      }
+    } catch (const ClosedError&) {
+      closer.join();
+    }
+    b.sync();
+    ASSERT_EQ(at_release.get_future().get(), launched);
+  }
+}
+
+TEST_F(Repeats, NodesOfOneLaunchKeepItsBufferUntilTheLastIsGone) {
+  for (const bool captured : {false, true}) {
+    auto [buffer, owner] = owned(7);
+    const Buffer replacement = filled(1);
+    GraphDefinition definition;
+    if (captured) {
+      const GraphBuilder builder = b.create_graph_builder().begin_building();
+      for (int node = 0; node < 3; ++node) launch(builder, config, copy, result, buffer);
+      definition = builder.end_building().graph_definition();
+    } else {
+      for (int node = 0; node < 3; ++node) definition.launch(config, copy, result, buffer);
+    }
+    buffer.close();
+    const std::vector<GraphNode> nodes = definition.nodes();
+    ASSERT_EQ(nodes.size(), 3U);
+    nodes[0].destroy();
+    nodes[2].as<KernelNode>().update(config, copy, result, replacement);
+    EXPECT_FALSE(owner.expired());
+    nodes[1].destroy();
+    EXPECT_TRUE(owner.expired());
+
+    auto [next, next_owner] = owned(2);
+    const GraphNode last = definition.launch(config, copy, result, std::exchange(next, {}));
+    EXPECT_FALSE(next_owner.expired());
+    last.destroy();
+    EXPECT_TRUE(next_owner.expired());
+  }
+}
+
+TEST_F(Repeats, ACaptureRefusesABufferThatItKeepsOnceThatIsClosed) {
+  const Buffer buffer = owned(7).buffer;
+  const GraphBuilder builder = b.create_graph_builder().begin_building();
+  launch(builder, config, copy, result, buffer);
+  buffer.close();
+  EXPECT_THROW(launch(builder, config, copy, result, buffer), ClosedError);
+  EXPECT_EQ(builder.end_building().graph_definition().nodes().size(), 1U);
+}
+
+TEST_F(Repeats, WorkAfterACaptureRunsAndKeepsItsBuffer) {
+  auto [buffer, owner] = owned(7);
+  {
+    const GraphBuilder builder = b.create_graph_builder().begin_building();
+    launch(b, config, copy, result, buffer);
+  }
+  shut(b);
+  launch(b, config, copy, result, std::exchange(buffer, {}));
+  EXPECT_FALSE(owner.expired());
+  open();
+  b.sync();
+  EXPECT_TRUE(owner.expired());
+  EXPECT_EQ(results(), std::set{7});
+}
+
+TEST_F(Repeats, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
+  const Event earlier = b.record();
+  b.record().sync();
+  shut(b);
+  std::vector<Event> later(20);
+  for (Event& event : later) event = b.record();
+  EXPECT_TRUE(earlier.is_done());
+  EXPECT_TRUE(std::ranges::none_of(later, &Event::is_done));
+  later[0].close();
+  EXPECT_EQ(std::ranges::count(later, true, &Event::is_closed), 1);
+  later.clear();
+  EXPECT_FALSE(b.record().is_closed());
+}
+
+TEST_F(Repeats, DroppedEventsAreUnlistedAndGoWithADrain) {
+  drain();
+  const auto before = listed_events();
+  const testing::CallCounter counter;
+  std::vector<Event> events(20);
+  for (Event& event : events) event = b.record();
+  EXPECT_EQ(listed_events(), before + 20);
+  std::thread([&] { events.clear(); }).join();
+  EXPECT_EQ(listed_events(), before);
+  b.sync();
+  drain();
+  EXPECT_EQ(counter.counts().at("cuEventDestroy"), counter.counts().at("cuEventCreate"));
+}
+
+TEST(LightMutex, ExcludesAndWakesItsWaiters) {
+  constexpr int kThreads = 4;
+  constexpr int kRounds = 20000;
+  detail::LightMutex mutex;
+  int sum = 0;
+  const auto count = [&] {
+    for (int round = 0; round < kRounds; ++round) {
+      const std::lock_guard lock(mutex);
+      const int before = sum;
+      if (round % 256 == 0) std::this_thread::yield();
+      sum = before + 1;
+    }
+  };
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) thread = std::jthread(count);
+  threads.clear();
+  EXPECT_EQ(sum, kThreads * kRounds);
+}
+
+}  // namespace
+}  // namespace tenure::test
