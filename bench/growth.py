@@ -8,7 +8,8 @@ REPEATS = 3
 
 def measure(library: ctypes.CDLL, most: int) -> list[dict[str, float]]:
     """`bytes` is the heap that Tenure uses for each parked buffer, beyond what the driver does."""
-    shapes = [(most // 100, 1), (most // 10, 1), (most, 1), (most // 10, 16), (most // 10, 256)]
+    few, many = most // 100, most // 10
+    shapes = [(few, 1), (many, 1), (most, 1), (many, 16), (few, 256), (many, 256)]
     results = []
     for buffers, streams in shapes:
         repeats = 1 if buffers == most else REPEATS

@@ -21,6 +21,7 @@ struct World {
       check(DRIVER(cuStreamCreate)(&raw_streams.at(index), CU_STREAM_NON_BLOCKING));
     }
     device.sync();
+    check(DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING));
     check(DRIVER(cuGraphInstantiate)(&one_node, define(1), 0));
   }
 
@@ -68,6 +69,7 @@ struct World {
   std::array<void*, 5> parameters{&addresses[0], &addresses[1], &addresses[2], &factor, &elements};
   std::vector<CUgraph> graphs;
   CUgraphExec one_node = nullptr;
+  CUevent event = nullptr;
 };
 
 World* world = nullptr;
@@ -120,6 +122,11 @@ void c_allocate(int count) {
     check(allocate(&address, kMebibyte, world->raw_streams[0]));
     check(free(address, world->raw_streams[0]));
   }
+}
+
+void c_record(int count) {
+  static const auto record = DRIVER(cuEventRecord);
+  for (int index = 0; index < count; ++index) check(record(world->event, world->raw_streams[0]));
 }
 
 void c_graph_launch(int count) {
