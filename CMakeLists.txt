@@ -27,6 +27,8 @@ if(TENURE_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimise_across_files LANGUAGES CXX)
 include(cmake/Headers.cmake)
 include(cmake/Precompile.cmake)
 

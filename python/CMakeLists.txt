@@ -6,12 +6,15 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/tenure)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+get_target_property(nanobind_library _core LINK_LIBRARIES)
 target_include_directories(_core PRIVATE .)
 target_compile_options(_core PRIVATE -fno-plt)
 # See Note [Exit] in bindings/interpreter.hpp.
 target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0)
 target_link_libraries(_core PRIVATE tenure_internals)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+# So that nanobind's accessors, of a few instructions each, are inlined.
+set_target_properties(_core ${nanobind_library} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimise_across_files})
 tenure_precompile(_core <nanobind/nanobind.h>)
 
 # With these links the build folder is a complete package: put it on PYTHONPATH.

@@ -12,6 +12,4 @@ target_compile_options(tenure PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_options(tenure PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 set_target_properties(tenure PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 # A launch or an allocation crosses a dozen files in a hundred nanoseconds.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT can_optimise_across_files LANGUAGES CXX)
 set_target_properties(tenure PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimise_across_files})

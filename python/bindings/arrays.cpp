@@ -82,6 +82,7 @@ std::optional<StridedView> Operands::take(nb::handle object) {
 }
 
 std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::string()> takes) {
+  stop_assuming();  // What follows needs the stream's context to be held.
   if (find_exchange(Py_TYPE(object.ptr())) != nullptr) {
     if (const void* address = borrow(object)) return address;
   }

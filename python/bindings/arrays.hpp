@@ -29,6 +29,10 @@ class Operands {
       : stream_(&stream), capturing_(capturing) {}
   // Whether some array is not held that a capture would need to be.
   bool has_assumed() const noexcept { return has_assumed_; }
+  // For the arrays that it takes from now on.
+  void stop_assuming() noexcept {
+    if (std::exchange(capturing_, Capturing::ask) != Capturing::ask) asked_ = nullptr;
+  }
 
   // The two ends of a copy or a fill: a Buffer, or a dense array on a device or on the host. `what` names the
   // object in errors.

@@ -79,6 +79,10 @@ CUstream protocol_handle(nb::handle object) {
 const Stream* StreamArgument::convert(nb::handle object) {
   if (Py_TYPE(object.ptr()) == type_of<GraphBuilder>() && nb::inst_ready(object))
     return &nb::inst_ptr<GraphBuilder>(object)->operator const Stream&();
+  return convert_other(object);
+}
+
+[[gnu::noinline]] const Stream* StreamArgument::convert_other(nb::handle object) {
   if (const Stream* lasting = lasting_torch_stream(object)) return lasting;
   if (nb::isinstance<Stream>(object)) return nb::cast<const Stream*>(object);
   converted_ = detail::to_handle<Stream>(detail::StreamImpl::shared(protocol_handle(object)));

@@ -68,6 +68,7 @@ class StreamArgument {
 
  private:
   const Stream* convert(nb::handle object);
+  const Stream* convert_other(nb::handle object);
 
   Stream converted_;
   const Stream* stream_;

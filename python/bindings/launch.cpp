@@ -25,22 +25,18 @@ const T& expect_quickly(PyObject* object, PyTypeObject* type, const char* what, 
   return *nb::inst_ptr<T>(object);
 }
 
-[[gnu::noinline]] void launch_captured(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
-                                       std::span<PyObject* const> objects) {
-  launch_with(stream, config, kernel, KernelArguments(kernel, objects, stream, Operands::Capturing::ask));
-}
-
 [[gnu::always_inline]] inline void launch_from(PyObject* const* leading, std::span<PyObject* const> objects) {
   const StreamArgument stream(leading[0]);
   // A copy, since another thread may change the object once the GIL is released.
   const LaunchConfig config =
       expect_quickly<LaunchConfig>(leading[1], g_config_type, "config", "a LaunchConfig");
   const auto& kernel = expect_quickly<Kernel>(leading[2], g_kernel_type, "kernel", "a Kernel");
-  // The launch has to ask about a capture anyway.
-  const KernelArguments arguments(kernel, objects, stream, Operands::Capturing::assume_none);
-  if (!arguments.arrays().has_assumed()) return launch_with(stream, config, kernel, arguments);
-  if (!detail::launch_unless_captured(stream, config, kernel, arguments)) [[unlikely]]
-    launch_captured(stream, config, kernel, objects);
+  KernelArguments arguments(kernel, objects, stream);
+  if (!arguments.suit_a_capture()) {
+    if (detail::launch_unless_captured(stream, config, kernel, arguments)) return;
+    arguments.adapt_to_capture(kernel, objects);
+  }
+  launch_with(stream, config, kernel, arguments);
 }
 
 [[gnu::cold]] void launch_with_keywords(PyObject* const* arguments, std::size_t count, PyObject* keywords) {

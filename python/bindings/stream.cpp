@@ -33,7 +33,7 @@ nb::object record(const Stream& self, nb::handle event, EventOptionsLike options
   return nb::borrow(event);
 }
 
-[[gnu::hot]] PyObject* record_new(PyObject* self, std::span<PyObject* const> arguments) {
+[[gnu::hot, gnu::flatten]] PyObject* record_new(PyObject* self, std::span<PyObject* const> arguments) {
   return arguments.empty() ? to_new_object(nb::inst_ptr<Stream>(self)->record()).release().ptr() : nullptr;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "base/function_ref.hpp"
 #include "base/process.hpp"
@@ -37,14 +38,20 @@ inline Interpreter& interpreter() noexcept { return *g_interpreter.load(std::mem
 class Detached {
  public:
   Detached() noexcept : state_(interpreter().detach()) {}
+  // One that opens only with open(), if ever.
+  explicit Detached(std::defer_lock_t /*later*/) noexcept {}
   Detached(const Detached&) = delete;
   Detached& operator=(const Detached&) = delete;
   ~Detached() {
     if (state_ != nullptr) interpreter().attach(state_);
   }
 
+  void open() noexcept {
+    if (state_ == nullptr) state_ = interpreter().detach();
+  }
+
  private:
-  void* state_;
+  void* state_ = nullptr;
 };
 
 }  // namespace tenure::detail

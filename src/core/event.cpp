@@ -1,7 +1,6 @@
 #include "core/event.hpp"
 
 #include "core/context.hpp"
-#include "core/submission.hpp"
 #include "core/synchronize.hpp"
 #include "tenure/device.hpp"
 
@@ -31,28 +30,38 @@ Hold<EventImpl> EventImpl::take_spare(ContextState& context, unsigned traits) {
 }
 
 // Not in a context of our own making, which a dropped event must not keep.
-[[gnu::noinline]] Event EventImpl::make_recyclable(const Submission& submission) {
-  auto event = take_spare(submission.context(), kRecycles);
-  if (submission.context().keeper.load() == nullptr) event->slot_ = submission.events().reserve();
+[[gnu::noinline]] Event EventImpl::make_recyclable(StreamImpl& stream) {
+  auto event = take_spare(*stream.home, kRecycles);
+  if (stream.home->keeper.load() == nullptr) event->slot_ = stream.timeline->events().reserve();
   return to_handle<Event>(std::move(event));
 }
 
 // Nobody else can reach the event yet. The driver takes the context from the stream.
-inline bool EventImpl::record_new_on_private(const Stream& stream, Event& event) {
-  const Submission submission(stream, Submission::Scope::none);
-  if (Resource* dropped = submission.events().take(&submission.context())) [[likely]] {
+inline bool EventImpl::record_new_on_private(StreamImpl& stream, Event& event) {
+  Timeline& timeline = *stream.timeline;
+  ContextState& context = *stream.home;
+  require_cuda_usable();
+  if (!context.recently_alive()) [[unlikely]]
+    return false;
+  const Detached detached;
+  const auto pause = timeline.try_pause(stream);
+  if (!pause.owns_lock()) [[unlikely]]
+    return false;
+  if (Resource* dropped = timeline.events().take(&context)) [[likely]] {
     Access::revive(event, *dropped);
   } else {
-    event = make_recyclable(submission);
+    event = make_recyclable(stream);
   }
   auto& record = peek<EventImpl>(event);
-  const CUresult code = cu::EventRecord.attempt(record.handle, submission.stream());
-  if (code != CUDA_SUCCESS && submission.context().may_have_to_be_current(code)) [[unlikely]]
-    return false;
-  cu::EventRecord.check(code);
-  record.mark_ = {&submission.timeline(), submission.count(), 1};
-  if (submission.is_captured()) record.share();
-  return true;
+  record.mark_ = {&timeline, timeline.submitted(), 1};
+  const CUresult code = cu::EventRecord.attempt(record.handle, stream.handle);
+  // Another thread has read the stream's handle just now, and may have begun a capture.
+  if (timeline.is_exposed()) [[unlikely]]
+    record.share();
+  if (code == CUDA_SUCCESS) [[likely]]
+    return true;
+  if (!context.may_have_to_be_current(code)) cu::EventRecord.check(code);
+  return false;
 }
 
 [[gnu::noinline]] Event EventImpl::recorded_on_any(const Stream& stream, const EventOptions& options) {
@@ -66,9 +75,9 @@ inline bool EventImpl::record_new_on_private(const Stream& stream, Event& event)
 }
 
 [[gnu::hot, gnu::flatten]] Event EventImpl::recorded_on(const Stream& stream, const EventOptions& options) {
+  auto& given = peek<StreamImpl>(stream);
   Event event;
-  if (options != EventOptions{} || !peek<StreamImpl>(stream).is_private() ||
-      !record_new_on_private(stream, event)) [[unlikely]] {
+  if (options != EventOptions{} || !given.is_private() || !record_new_on_private(given, event)) [[unlikely]] {
     event = recorded_on_any(stream, options);
   }
   return event;

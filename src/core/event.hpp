@@ -7,8 +7,6 @@
 
 namespace tenure::detail {
 
-class Submission;
-
 // Needs no stamps: the driver lets an event be destroyed or recorded again while it is pending.
 class EventImpl : public Resource {
  public:
@@ -47,10 +45,10 @@ class EventImpl : public Resource {
   bool recycle() noexcept override;
 
  private:
-  static Event make_recyclable(const Submission& submission);
+  static Event make_recyclable(StreamImpl& stream);
   static Event recorded_on_any(const Stream& stream, const EventOptions& options);
-  // False if the driver wants the context to be current.
-  static bool record_new_on_private(const Stream& stream, Event& event);
+  // False where that takes more than the driver's one call.
+  static bool record_new_on_private(StreamImpl& stream, Event& event);
   void leave_slot() noexcept;
 
   std::mutex mutex_;  // Guards mark_, and is held while recording.

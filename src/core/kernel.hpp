@@ -30,20 +30,17 @@ class KernelImpl final : public Resource {
   void set_attribute(CUfunction_attribute attribute, int device, int value);
 
   // What to launch there. The driver looks a kernel's function up at each launch, which we spare it in the
-  // first context that is asked for.
-  CUfunction function_in(ContextState& context) {
-    if (home_.load(std::memory_order_acquire) == &context) [[likely]]
-      return function_;
-    return look_up_function(context);
+  // first context that is asked for. The first of these returns null where the second has to be called.
+  CUfunction known_function_in(const ContextState& context) const noexcept {
+    return home_.load(std::memory_order_acquire) == &context ? function_ : nullptr;
   }
+  CUfunction look_up_function(ContextState& context);
 
   CUkernel const handle;
   const std::vector<Parameter> parameters;
   const std::size_t parameter_bytes;
 
  private:
-  CUfunction look_up_function(ContextState& context);
-
   std::atomic<ContextState*> home_{nullptr};
   CUfunction function_ = nullptr;  // Written once, before home_, by the thread that set looked_up_.
   std::atomic<bool> looked_up_{false};

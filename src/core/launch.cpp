@@ -37,12 +37,18 @@ namespace {
   const bool captured = submission.is_captured();
   if (captured && !may_be_captured) return false;
   native.config.hStream = submission.stream();
-  CUfunction function = code.function_in(submission.context());
+  CUfunction function = code.known_function_in(submission.context());
+  if (function == nullptr) [[unlikely]] {
+    submission.detach();
+    function = code.look_up_function(submission.context());
+  }
   // Whoever reads a captured node expects a pointer to each argument.
   const CUresult result = cu::LaunchKernelEx.attempt(
       &native.config, function, captured ? packed.pointers() : nullptr, captured ? nullptr : packed.extra());
-  if (result != CUDA_SUCCESS) [[unlikely]]
+  if (result != CUDA_SUCCESS) [[unlikely]] {
+    submission.detach();
     retry_or_throw(result, submission.context(), config, code, native, packed);
+  }
   submission.commit();
   return true;
 }

@@ -13,6 +13,7 @@ namespace tenure::detail {
 
 Submission::Submission(StreamImpl& stream) : stream_(&stream) {
   require_cuda_usable();
+  detach();
   extras().stream = Hold<StreamImpl>(stream);
   begin(true, {});
 }
@@ -46,23 +47,18 @@ void Submission::begin(bool needs_context, Resources resources) {
   if (timeline_->is_capturing()) [[unlikely]] {
     if (!holds_stream()) extras().stream = acquire_record(*stream_);
     lock.release();
-    if (!resources.empty()) use_all(resources);
-    return;
+    return use_all(resources);
   }
+  // The streams that the whole process shares do not keep their context.
+  if (Resource* keeper = context().keeper.load())
+    keeper->stamp({timeline_, timeline_->submitted() + 1, false});
   lock.release()->raise_flag();
   stamp(resources);
-  // The streams that the whole process shares do not keep their context.
-  if (Resource* keeper = context().keeper.load()) keeper->stamp({timeline_, count_, false});
 }
 
 [[gnu::noinline]] void Submission::use_all(Resources resources) {
   try {
-    if (!is_captured()) {
-      holds_stream() ? stream_->stamp({timeline_, count_, false}) : use(*stream_);
-    } else if (capture_ == nullptr && capture().context() == &context()) {
-      repeat_lock_ = capture_->lock_if_owned(resources);
-      if (repeat_lock_ != nullptr) return;
-    }
+    if (!is_captured()) holds_stream() ? stream_->stamp({timeline_, count_, false}) : use(*stream_);
     for (Resource* resource : resources) use(*resource);
   } catch (...) {
     end();

@@ -14,8 +14,8 @@ namespace tenure::detail {
 //   cu::Something(..., submission.stream());
 //   submission.commit();
 //
-// It runs without the interpreter's lock and under the stream's submission mutex, so drop nothing while it
-// lives. The common case is inline, and all else is in submission.cpp.
+// It runs under the stream's submission mutex, so drop nothing while it lives, and without the interpreter's
+// lock. The common cases are inline, and all else is in submission.cpp.
 class Submission {
  public:
   using Resources = std::span<Resource* const>;
@@ -24,12 +24,18 @@ class Submission {
     none,     // For a call that takes its context from the stream, and that no capture forbids.
   };
 
-  // Throws if the stream is closed. Giving all the `resources` here is quicker than use() of each, but then
-  // there can be no others.
+  // Throws if the stream is closed.
+  //
+  // A kernel's launch gives all its `resources` here, which is quicker than use() of each. If our capture has
+  // that launch already, the driver neither loads code nor waits for anything, so the interpreter's lock is
+  // kept. Call detach() before anything but that launch and commit().
   explicit Submission(const Stream& stream, Scope scope = Scope::context, Resources resources = {})
       : stream_(&peek<StreamImpl>(stream)) {
     require_cuda_usable();
-    if (scope == Scope::context || !begin_on_private_stream(resources)) [[unlikely]]
+    const bool is_private = scope == Scope::none && stream_->is_private() && context().recently_alive();
+    if (is_private && !resources.empty() && begin_repeat(resources)) return;
+    detach();
+    if (!is_private || !begin_on_private_stream(resources)) [[unlikely]]
       begin_on_any_stream(stream, scope, resources);
   }
   // For a resolved stream that the caller holds.
@@ -38,10 +44,9 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
   ~Submission() { end(); }
 
+  void detach() noexcept { detached_.open(); }
   CUstream stream() const noexcept { return stream_->handle; }
   ContextState& context() const noexcept { return *stream_->home; }
-  Timeline& timeline() const noexcept { return *timeline_; }
-  Recycler& events() const noexcept { return timeline_->events_; }
   bool is_captured() const noexcept { return count_ == 0; }
   // Its place on the timeline. Zero if it is captured.
   std::uint64_t count() const noexcept { return count_; }
@@ -81,6 +86,10 @@ class Submission {
   bool holds_stream() const noexcept { return extras_ && extras_->stream; }
   Extras& extras() noexcept { return extras_ ? *extras_ : extras_.emplace(); }
 
+  // These three are for a stream that nobody else can reach, so that we know whether it is capturing. None
+  // waits for a mutex, and each returns false with nothing done if the case is not its own.
+  bool try_lock_private_stream() noexcept;
+  bool begin_repeat(Resources resources) noexcept;
   bool begin_on_private_stream(Resources resources);
   void begin_on_any_stream(const Stream& stream, Scope scope, Resources resources);
   void begin(bool needs_context, Resources resources);
@@ -100,36 +109,46 @@ class Submission {
   std::uint64_t count_ = 0;
   Capture* capture_ = nullptr;         // Kept by the timeline, or else by the extras.
   LightMutex* repeat_lock_ = nullptr;  // Locked, where the capture owns the resources already.
-  Detached detached_;
+  Detached detached_{std::defer_lock};
   std::optional<Extras> extras_;
 };
 
-// A stream that nobody else can reach, so that we know whether it is capturing.
-inline bool Submission::begin_on_private_stream(Resources resources) {
-  StreamImpl& stream = *stream_;
-  if (!stream.is_private() || !stream.home->recently_alive()) [[unlikely]]
-    return false;
-  Timeline& timeline = *(timeline_ = stream.timeline);
-  LightMutex& mutex = timeline.submit_mutex_;
-  if (!mutex.try_lock_flagged()) [[unlikely]]
+// It leaves the mutex flagged. A capture keeps its stream, and cannot end while we have the mutex.
+inline bool Submission::try_lock_private_stream() noexcept {
+  Timeline& timeline = *(timeline_ = stream_->timeline);
+  if (!timeline.submit_mutex_.try_lock_flagged()) [[unlikely]]
     return false;
   // The timeline of a stream that is closed may serve another by now.
-  if (timeline.is_exposed() || stream.is_closed()) [[unlikely]] {
-    mutex.unlock();
+  if (timeline.is_exposed() || stream_->is_closed()) [[unlikely]] {
+    timeline.submit_mutex_.unlock();
     return false;
   }
+  return true;
+}
 
-  // A capture keeps its stream, and cannot end while we have the mutex.
-  if (Capture* capture = timeline.capture_.load(std::memory_order_relaxed)) {
-    mutex.lower_flag();
-    capture_ = capture;
-    if (resources.empty()) return true;
-    repeat_lock_ = capture->lock_if_owned(resources);
-    if (repeat_lock_ == nullptr) use_all(resources);
-    return true;
+inline bool Submission::begin_repeat(Resources resources) noexcept {
+  if (!stream_->timeline->is_watched() || !try_lock_private_stream()) return false;
+  timeline_->submit_mutex_.lower_flag();
+  Capture* capture = timeline_->capture_.load(std::memory_order_relaxed);
+  repeat_lock_ = capture != nullptr ? capture->try_lock_if_owned(resources) : nullptr;
+  if (repeat_lock_ == nullptr) {
+    timeline_->submit_mutex_.unlock();
+    return false;
   }
+  capture_ = capture;
+  return true;
+}
 
-  stamp(resources);
+inline bool Submission::begin_on_private_stream(Resources resources) {
+  if (!try_lock_private_stream()) [[unlikely]]
+    return false;
+  capture_ = timeline_->capture_.load(std::memory_order_relaxed);
+  if (capture_ == nullptr) [[likely]] {
+    stamp(resources);
+  } else {
+    timeline_->submit_mutex_.lower_flag();
+    use_all(resources);
+  }
   return true;
 }
 

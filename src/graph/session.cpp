@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <typeinfo>
 
+#include "driver/library.hpp"
 #include "graph/memory.hpp"
 
 namespace tenure::detail {
 namespace {
+
+// It lets a captured launch pass while another thread waits for the whole device.
+constexpr int kFirstDriverSeenNotToWait = 13000;
 
 // Gives `note` the node that has just been captured. If the driver fails to say which, it gets null, and then
 // this throws.
@@ -32,7 +36,8 @@ Session::Session(const Place& graph, StreamImpl& origin)
       graph(graph.index),
       origin(origin),
       serial_(graph.serial),
-      tree_slot_(keep(tree)) {
+      tree_slot_(keep(tree)),
+      never_waits_(DriverLibrary::get().version() >= kFirstDriverSeenNotToWait) {
   keep(origin);
   Access::pin(tree);
 }
@@ -75,6 +80,7 @@ void Session::begin(CUstreamCaptureMode mode) {
       sign_on(id_ = info.id);
       if (graph == Tree::kRoot) tree.set_root(info.graph, false);
     } catch (...) {
+      origin.timeline->expose();  // In case the capture cannot be ended either.
       CUgraph empty = nullptr;
       if (cu::StreamEndCapture.attempt(origin.handle, &empty) == CUDA_SUCCESS && graph == Tree::kRoot)
         (void)cu::GraphDestroy.attempt(empty);
@@ -171,9 +177,12 @@ void Session::own(CUstream stream, std::span<Resource*> resources) {
   with_tail(stream, [&](CUgraphNode node) { attach(stream, node, resources); });
 }
 
-[[gnu::hot, gnu::flatten]] LightMutex* Session::lock_if_owned(std::span<Resource* const> resources) noexcept {
-  std::unique_lock lock(tree.mutex);
-  repeated_ = is_open() ? tree.shelf.find(context(), resources) : nullptr;
+[[gnu::hot, gnu::flatten]] LightMutex* Session::try_lock_if_owned(
+    std::span<Resource* const> resources) noexcept {
+  std::unique_lock lock(tree.mutex, std::try_to_lock);
+  if (!lock.owns_lock()) return nullptr;
+  repeated_ =
+      never_waits_ && is_open() && !tree.is_exposed() ? tree.shelf.find(context(), resources) : nullptr;
   return repeated_ != nullptr ? lock.release() : nullptr;
 }
 

@@ -45,7 +45,7 @@ class Session final : public Capture {
   void abort();
 
   void own(CUstream stream, std::span<Resource*> resources) override;
-  LightMutex* lock_if_owned(std::span<Resource* const> resources) noexcept override;
+  LightMutex* try_lock_if_owned(std::span<Resource* const> resources) noexcept override;
   void own_again(CUstream stream) override;
   void own_throughout(Resource& resource) override;
 
@@ -74,8 +74,9 @@ class Session final : public Capture {
 
   const std::uint64_t serial_;
   const std::size_t tree_slot_;
+  const bool never_waits_;  // Whether a captured launch is known not to.
   cuuint64_t id_ = 0;
-  Bundle* repeated_ = nullptr;    // What lock_if_owned() has found, while its lock lasts.
+  Bundle* repeated_ = nullptr;    // What try_lock_if_owned() has found, while its lock lasts.
   std::thread::id bound_thread_;  // Where it has to end, unless it is relaxed.
 };
 

@@ -19,9 +19,10 @@ class Capture : public Resource {
   // An operation that uses `resources` has just been captured on `stream`. Runs under the stream's submission
   // mutex. It may take over the caller's hold on one, and leave null in its place.
   virtual void own(CUstream stream, std::span<Resource*> resources) = 0;
-  // If the graph keeps just those resources already, an operation on them needs no holds. This then returns a
-  // mutex that it has locked so that that stays true, under which own_again() takes the place of own().
-  virtual LightMutex* lock_if_owned(std::span<Resource* const> /*resources*/) noexcept { return nullptr; }
+  // If the graph keeps just those resources already, a launch with them needs no holds. This may then return
+  // a mutex that it has locked so that that stays true, under which own_again() takes the place of own().
+  // Neither waits, nor involves the interpreter.
+  virtual LightMutex* try_lock_if_owned(std::span<Resource* const> /*resources*/) noexcept { return nullptr; }
   virtual void own_again(CUstream /*stream*/) {}
   // The same as own() for a use by no particular node, which lasts as long as the graph.
   virtual void own_throughout(Resource& resource) { keep(resource); }

@@ -13,9 +13,7 @@ namespace {
 using namespace detail;
 
 void destroy_spare_events() {
-  for (Timeline* timeline : Timeline::all()) {
-    for (Resource* event : timeline->take_dropped_events()) Retirement::evict(event, false);
-  }
+  for (Timeline* timeline : Timeline::all()) timeline->evict_dropped_events();
   for (ContextState* context : ContextState::all()) {
     // A context whose keeper has died destroys its own, and may be doing so now.
     Resource* keeper = context->keeper.load();

@@ -67,7 +67,7 @@ inline void Resource::add_use(Use use) {
   if (!uses_.empty() && uses_[0].timeline == use.timeline && !uses_[0].open_ended &&
       use.count >= uses_[0].count) [[likely]] {
     uses_[0] = use;
-    bias_.store(use.open_ended || passes_stamps_on() ? 0 : use.timeline->number(), std::memory_order_relaxed);
+    bias_.store(use.open_ended || passes_stamps_on() ? 0 : use.timeline->number(), std::memory_order_release);
     return;
   }
   bias_.store(0, std::memory_order_relaxed);

@@ -8,8 +8,8 @@
 // Note [Locks]
 // Outermost first: the interpreter's lock, an object's own mutex (but see Note [Graphs]), a timeline's
 // submission mutex, its state mutex, the reaper's mutex, spin locks. A mutex that is held across a driver
-// call is taken only while Detached. Letting go of a Hold or a Handle can run a release, and so user code: do
-// it under no lock.
+// call is waited for only while Detached. Letting go of a Hold or a Handle can run a release, and so user
+// code: do it under no lock.
 //
 // Note [Restamping]
 // Loops use the same resources on the same stream, and a lock for each would be most of a launch's cost. So a

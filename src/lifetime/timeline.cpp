@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
+#include "lifetime/retirement.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -23,6 +24,7 @@ Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing
   Timeline& timeline = *timelines.closed.back();
   timelines.closed.pop_back();
   list_lock.unlock();
+  if (timeline.context() != &context) timeline.evict_dropped_events();
 
   const Detached detached;
   const std::scoped_lock lock(timeline.submit_mutex_, timeline.mutex_);
@@ -99,8 +101,8 @@ bool Timeline::is_capturing() const {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-// Counts an empty operation, if `count` asks for one. Where the mutex is taken, its owner is mostly counting
-// a real one.
+// Counts an empty operation, if `count` asks for one. Where the mutex is taken, either its owner is counting
+// a real one, or the next check tries again.
 void Timeline::catch_up(std::uint64_t count) noexcept {
   if (count <= submitted() || !submit_mutex_.try_lock()) return;
   submitted_.store(std::max(submitted(), count));
@@ -158,12 +160,12 @@ bool Timeline::follows(Use use) noexcept {
   return edge != edges_.end() && edge->source_count >= use.count;
 }
 
-std::vector<Resource*> Timeline::take_dropped_events() {
-  std::vector<Resource*> events;
-  const std::unique_lock lock(submit_mutex_, std::try_to_lock);
-  if (!lock.owns_lock()) return events;
-  while (Resource* event = events_.take(nullptr)) events.push_back(event);
-  return events;
+void Timeline::evict_dropped_events() noexcept {
+  if (!submit_mutex_.try_lock()) return;
+  Resource* list = nullptr;
+  while (Resource* event = events_.take(nullptr)) event->next_ = std::exchange(list, event);
+  submit_mutex_.unlock();
+  Retirement::evict(list, false);
 }
 
 bool Timeline::outside_capture(FunctionRef<void()> action) {
@@ -200,8 +202,17 @@ void Timeline::join_capture(FunctionRef<void()> join) {
 
 void Timeline::end_capture(const Capture& capture, FunctionRef<void()> end) {
   const std::scoped_lock lock(submit_mutex_, mutex_);
-  end();
-  if (capture_.load() == &capture) capture_.store(nullptr);
+  const auto forget = [&] {
+    if (capture_.load() == &capture) capture_.store(nullptr);
+  };
+  try {
+    end();
+  } catch (...) {
+    expose();  // Only the driver knows now whether the capture goes on.
+    forget();
+    throw;
+  }
+  forget();
 }
 
 }  // namespace tenure::detail

@@ -92,8 +92,18 @@ class Timeline {
   // Whether work submitted now runs after that use.
   bool follows(Use use) noexcept;
 
-  // The events that were recorded here and dropped, dead. None while another thread is submitting.
-  std::vector<Resource*> take_dropped_events();
+  // For recording an event on `stream`, which is ours. Locks out operations and the stream's release, unless
+  // that would have to wait, or the stream is closed or watched.
+  std::unique_lock<LightMutex> try_pause(const Resource& stream) noexcept {
+    std::unique_lock lock(submit_mutex_, std::try_to_lock);
+    if (lock.owns_lock() && (is_watched() || stream.is_closed())) [[unlikely]]
+      lock.unlock();
+    return lock;
+  }
+  // The records of the events that were recorded here. Needs the lock of try_pause().
+  Recycler& events() noexcept { return events_; }
+  // Releases those that wait for reuse, unless another thread is submitting.
+  void evict_dropped_events() noexcept;
 
   // Runs `action`, unless the stream is capturing, while no capture of ours can begin. Needs a DriverScope.
   bool outside_capture(FunctionRef<void()> action);
@@ -104,7 +114,7 @@ class Timeline {
   void begin_capture(Capture& capture, FunctionRef<void()> begin);
   // `join` may draw the stream into another's capture, whose end we will not hear of.
   void join_capture(FunctionRef<void()> join);
-  // `end` returns, or throws if the capture goes on. It needs a scope only if it calls the driver.
+  // This one needs a scope only if `end` calls the driver.
   void end_capture(const Capture& capture, FunctionRef<void()> end);
 
  private:
@@ -131,7 +141,7 @@ class Timeline {
   std::deque<Fence> take_fences();
   // Stamps the resource without its lock, if that can be done. Needs submit_mutex_, flagged.
   bool restamp(Resource& resource, std::uint64_t count) const noexcept {
-    if (resource.lock_.is_locked() || resource.bias_.load(std::memory_order_relaxed) != number_ ||
+    if (resource.lock_.is_locked() || resource.bias_.load(std::memory_order_acquire) != number_ ||
         resource.is_closed() || (resource.context_ != nullptr && resource.context_->known_lost()))
         [[unlikely]] {
       return false;

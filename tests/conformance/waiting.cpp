@@ -1,4 +1,8 @@
 // Which calls wait for work that they were not asked to wait for.
+#include <atomic>
+#include <latch>
+#include <thread>
+
 #include "support.hpp"
 
 namespace conformance {
@@ -34,6 +38,36 @@ TEST_F(Waiting, SomeReleasesWaitForTheDevice) {
   EXPECT_TRUE(waits([&] { OK(cuMemHostUnregister, registered.data()); }));
   EXPECT_TRUE(waits([&] { OK(cuLibraryUnload, other); }));
   EXPECT_TRUE(waits([&] { OK(cuArrayDestroy, array); }));
+}
+
+// The runtime relies on this to keep an interpreter's lock.
+TEST_F(Waiting, ACapturedLaunchPassesAnotherThreadsWaitForTheDevice) {
+  const CUdeviceptr target = allocate();
+  const CUdeviceptr freed = allocate();
+  CUfunction fill = kernel("fill");
+  OK(cuStreamBeginCapture, a, CU_STREAM_CAPTURE_MODE_RELAXED);
+  shut(b, 10000);
+  std::latch freeing(1);
+  std::atomic<bool> has_returned{false};
+  std::jthread other([&] {
+    OK(cuCtxSetCurrent, context);
+    freeing.count_down();
+    OK(cuMemFree, freed);
+    has_returned = true;
+  });
+  freeing.wait();
+  CUstreamCaptureStatus status{};
+  for (int node = 0; node < 1000; ++node) {
+    EXPECT_CODE(SUCCESS, try_launch(a, fill, {target, 1}));
+    OK(cuStreamGetCaptureInfo, a, &status, nullptr, nullptr, nullptr, nullptr, nullptr);
+    if (node % 100 == 0) std::this_thread::yield();
+  }
+  EXPECT_FALSE(has_returned);
+  open();
+  other.join();
+  CUgraph graph = nullptr;
+  OK(cuStreamEndCapture, a, &graph);
+  OK(cuGraphDestroy, graph);
 }
 
 TEST_F(Waiting, NewCodeWaitsForTheDeviceOnce) {

@@ -125,6 +125,20 @@ TEST_F(Repeats, WorkAfterACaptureRunsAndKeepsItsBuffer) {
   EXPECT_EQ(results(), std::set{7});
 }
 
+TEST_F(Repeats, WorkAfterACaptureThatEndedInErrorsKeepsItsBuffer) {
+  auto [buffer, owner] = owned(7);
+  const GraphBuilder builder = b.create_graph_builder().begin_building();
+  const testing::Fail asking("cuStreamGetCaptureInfo");
+  EXPECT_THROW(builder.end_building(), CudaError);
+  builder.close();
+  shut(b);
+  launch(b, config, copy, result, std::exchange(buffer, {}));
+  EXPECT_FALSE(owner.expired());
+  open();
+  b.sync();
+  EXPECT_TRUE(owner.expired());
+}
+
 TEST_F(Repeats, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
   const Event earlier = b.record();
   b.record().sync();

@@ -134,6 +134,32 @@ def test_one_wait_serves_all_the_arrays_of_a_producer(rig):
     assert calls["cuStreamWaitEvent"] == 1
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_capture_exports_each_array_once_and_holds_those_on_its_own_stream(rig, order):
+    exports = []
+
+    class Counted(VersionedArray):
+        def capsule(self, form, stream):
+            exports.append(stream)
+            return super().capsule(form, stream)
+
+    own, other = ExchangeArray(rig.filled(1), rig.b), Counted(rig.filled(2), rig.a)
+    rig.a.sync()
+    rig.launch(rig.b, "copy", rig.result, own)
+    rig.b.sync()
+    builder = rig.b.create_graph_builder().begin_building()
+    rig.launch(builder, "copy", *[own, other][::order])
+    builder.end_building()
+    assert len(exports) == 1
+    memory = weakref.ref(own.memory)
+    del own
+    settle()
+    assert memory() is not None
+    builder.close()
+    settle()
+    assert memory() is None
+
+
 @every_producer
 @pytest.mark.parametrize("on_own_stream", [False, True])
 def test_a_capture_holds_an_array_as_long_as_its_graph(rig, producer, on_own_stream):
