@@ -25,7 +25,7 @@ class Stream : public Handle {
   // The former, unless CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM is set to something other than 0.
   static Stream default_stream();
 
-  // Another library's stream. With an `owner` that keeps it valid, it is as fast as one of ours. Without one,
+  // Another library's stream. With an `owner` that keeps it valid, it is almost as fast as ours. Without one,
   // it only has to be valid during each call, at the price of an event for each operation.
   static Stream from_handle(CUstream handle, Owner owner = {});
 

@@ -56,6 +56,13 @@ def test_the_simulator_includes_nothing_of_the_runtime():
     assert borrowed == []
 
 
+def test_the_simulated_driver_has_a_base_and_one_door_to_the_engine():
+    own = [(file, header) for file, bracket, header in includes("sim/driver") if bracket == '"']
+    assert {header for _, header in own if header.startswith("ptx/")} == {"ptx/engine.hpp"}
+    from_base = {header for file, header in own if file.startswith("sim/driver/base/")}
+    assert [header for header in from_base if not header.startswith(("driver/base/", "ptx/"))] == []
+
+
 @pytest.mark.parametrize("header", PUBLIC_HEADERS, ids=lambda path: path.name)
 def test_a_public_header_compiles_alone_and_without_cuda(header):
     command = [

@@ -1,13 +1,12 @@
 """Another library in small: arrays that speak one protocol each, and a consumer of DLPack capsules."""
 
 import ctypes
-import functools
 import math
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 
 import tenure
+from outside import call
 from support import N
-from tenure import _core
 
 CPU, CUDA, PINNED = 1, 2, 3
 READ_ONLY = 1
@@ -180,19 +179,10 @@ class ExchangeArray(Array):
 PRODUCERS = [ExchangeArray, VersionedArray, LegacyArray, InterfaceArray]
 
 
-@functools.cache
-def driver():
-    return ctypes.CDLL(_core.driver_info()[0])
-
-
-def call_driver(name, *arguments):
-    assert getattr(driver(), name)(*arguments) == 0, name
-
-
 def foreign_stream():
     """The handle of a stream that Tenure did not create, and that is never destroyed."""
     handle = c_void_p()
-    call_driver("cuStreamCreate", ctypes.byref(handle), 1)
+    call("cuStreamCreate", ctypes.byref(handle), 1)
     return handle.value
 
 
@@ -216,11 +206,11 @@ class ForeignCapture:
         self.stream, self.graph = c_void_p(stream.handle), c_void_p()
 
     def __enter__(self):
-        call_driver("cuStreamBeginCapture_v2", self.stream, 0)
+        call("cuStreamBeginCapture_v2", self.stream, 0)
         return self
 
     def __exit__(self, *error):
-        call_driver("cuStreamEndCapture", self.stream, ctypes.byref(self.graph))
+        call("cuStreamEndCapture", self.stream, ctypes.byref(self.graph))
 
     def destroy(self):
-        call_driver("cuGraphDestroy", self.graph)
+        call("cuGraphDestroy", self.graph)
