@@ -1,7 +1,6 @@
 #include "tenure/virtual_memory.hpp"
 
 #include "bindings/fields.hpp"
-#include "bindings/location.hpp"
 #include "bindings/memory_resource.hpp"
 
 namespace tenure::python {
@@ -31,7 +30,7 @@ Options to_config(ConfigLike given) {
     return to_enum_or_none<VirtualMemoryAccessType>(config.attr(field), "VirtualMemoryAccessType");
   };
   std::vector<int> peers;
-  for (const Device& peer : to_peers(config.attr("peers"))) peers.push_back(peer.device_id());
+  for (const nb::handle peer : config.attr("peers")) peers.push_back(to_device({peer}).device_id());
   return {.allocation_type = to_enum<VirtualMemoryAllocationType>(config.attr("allocation_type"),
                                                                   "VirtualMemoryAllocationType"),
           .location_type =

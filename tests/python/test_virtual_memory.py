@@ -153,12 +153,14 @@ def test_host_memory_is_reached_by_the_host_and_by_peers(rig):
     assert set(host(buffer)[:N]) == {4}
 
 
+def test_none_as_a_peer_is_the_current_device(rig):
+    assert list(VirtualMemoryResource(0, {"peers": [None]}).config.peers) == [rig.device.device_id]
+
+
 def test_bad_options_and_buffers_are_refused(rig, resource):
     for config in {"addr_align": 3}, {"location_type": "moon"}, {"self_access": "x"}, {"peers": [99]}:
         with pytest.raises(ValueError, match=r"power of two|is not a valid|99"):
             VirtualMemoryResource(0, config)
-    with pytest.raises(TypeError, match="a peer must be a Device or its number"):
-        VirtualMemoryResource(0, {"peers": [None]})
     buffer = resource.allocate(1)
     for foreign in rig.filled(0), buffer[:16], VirtualMemoryResource(0).allocate(1):
         with pytest.raises(ValueError, match="whole buffer of this"):
