@@ -18,6 +18,15 @@ class Repeats : public Rig {
     for (int round = 0; round < 3; ++round) launch(stream, config, copy, result, buffer);
     stream.sync();
   }
+  void expect_a_launch_to_run_and_keep(Watched seven) const {
+    shut(b);
+    launch(b, config, copy, result, std::exchange(seven.buffer, {}));
+    EXPECT_FALSE(seven.owner.expired());
+    open();
+    b.sync();
+    EXPECT_TRUE(seven.owner.expired());
+    EXPECT_EQ(results(), std::set{7});
+  }
   static std::ptrdiff_t listed_events() { return std::ranges::count(report(), "Event", &ResourceInfo::kind); }
 };
 
@@ -111,32 +120,21 @@ TEST_F(Repeats, ACaptureRefusesABufferThatItKeepsOnceThatIsClosed) {
 }
 
 TEST_F(Repeats, WorkAfterACaptureRunsAndKeepsItsBuffer) {
-  auto [buffer, owner] = owned(7);
+  Watched seven = owned(7);
   {
     const GraphBuilder builder = b.create_graph_builder().begin_building();
-    launch(b, config, copy, result, buffer);
+    launch(b, config, copy, result, seven.buffer);
   }
-  shut(b);
-  launch(b, config, copy, result, std::exchange(buffer, {}));
-  EXPECT_FALSE(owner.expired());
-  open();
-  b.sync();
-  EXPECT_TRUE(owner.expired());
-  EXPECT_EQ(results(), std::set{7});
+  expect_a_launch_to_run_and_keep(std::move(seven));
 }
 
 TEST_F(Repeats, WorkAfterACaptureThatEndedInErrorsKeepsItsBuffer) {
-  auto [buffer, owner] = owned(7);
+  Watched seven = owned(7);
   const GraphBuilder builder = b.create_graph_builder().begin_building();
   const testing::Fail asking("cuStreamGetCaptureInfo");
   EXPECT_THROW(builder.end_building(), CudaError);
   builder.close();
-  shut(b);
-  launch(b, config, copy, result, std::exchange(buffer, {}));
-  EXPECT_FALSE(owner.expired());
-  open();
-  b.sync();
-  EXPECT_TRUE(owner.expired());
+  expect_a_launch_to_run_and_keep(std::move(seven));
 }
 
 TEST_F(Repeats, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
