@@ -193,6 +193,8 @@ TEST_F(Simulator, ThreadsShareItAndNothingPilesUp) {
       OK(cuMemFreeAsync, address, CU_STREAM_PER_THREAD);
       OK(cuEventDestroy, event);
       OK(cuStreamDestroy, stream);
+      // The heap grows with the longest backlog, which would otherwise be up to the scheduler.
+      if (i % 16 == 15) OK(cuStreamSynchronize, CU_STREAM_PER_THREAD);
     }
   };
   const auto heap_after_round = [&] {

@@ -113,14 +113,21 @@ def test_a_release_that_wants_the_callers_lock_holds_up_one_sync_for_a_while_and
             with lock:
                 left.set()
 
-    with lock:
+    def release_in_the_background():
         rig.shut(rig.b)
         rig.launch(rig.b, "fill", tenure.Buffer.from_handle(rig.result.handle, 4 * N, mr=Locking()), 1)
         rig.open()
+
+    with lock:
+        release_in_the_background()
         assert entered.wait(20)
         for _ in range(100):  # Were each held up, the test would run out of time.
             rig.a.sync()
         assert not left.is_set()
+    assert left.wait(20)
+    # No call waits for that release any more. It is over once the same thread has come to another.
+    left.clear()
+    release_in_the_background()
     assert left.wait(20)
 
 
