@@ -9,7 +9,7 @@ nanobind_add_module(_core FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS ${sources
 get_target_property(nanobind_library _core LINK_LIBRARIES)
 target_include_directories(_core PRIVATE .)
 target_compile_options(_core PRIVATE -fno-plt)
-# See Note [Exit] in bindings/interpreter.hpp.
+# See Note [Exit] in bindings/base/interpreter.hpp.
 target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0)
 target_link_libraries(_core PRIVATE tenure_internals)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)

@@ -1,4 +1,4 @@
-#include "bindings/errors.hpp"
+#include "bindings/base/errors.hpp"
 
 // Each is a file of this folder, with a function bind_<name>. One may extend the classes of those before it.
 #define TENURE_PARTS(X) \

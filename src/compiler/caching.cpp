@@ -6,12 +6,12 @@
 #include "base/interpreter.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/includes.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/nvrtc.hpp"
 #include "compiler/nvvm.hpp"
 #include "compiler/options.hpp"
-#include "core/image.hpp"
 
 namespace tenure {
 namespace detail {

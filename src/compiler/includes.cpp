@@ -13,8 +13,8 @@
 #include "base/file.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/toolkit.hpp"
-#include "core/image.hpp"
 
 namespace tenure::detail {
 namespace {

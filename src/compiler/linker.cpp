@@ -8,11 +8,11 @@
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "base/warning.hpp"
+#include "code/image.hpp"
+#include "code/object_code.hpp"
+#include "code/ptx_tokens.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/options.hpp"
-#include "core/image.hpp"
-#include "core/object_code.hpp"
-#include "core/ptx_tokens.hpp"
 
 namespace tenure {
 
@@ -82,7 +82,7 @@ std::string optimized_ptx(std::vector<LinkInput> inputs, LinkerOptions options) 
   return {};
 }
 
-// One module after another, as many as can be had. See Note [PTX behind a binary] in core/image.hpp.
+// One module after another, as many as can be had. See Note [PTX behind a binary] in code/image.hpp.
 std::string ptx_of(const std::vector<LinkInput>& inputs, const LinkerOptions& options) {
   std::string ptx = options.link_time_optimization ? optimized_ptx(inputs, options) : "";
   for (const LinkInput& input : inputs) {

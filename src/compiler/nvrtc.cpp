@@ -7,10 +7,10 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/includes.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
-#include "core/image.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::detail {

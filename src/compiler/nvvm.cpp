@@ -5,9 +5,9 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
-#include "core/image.hpp"
 
 namespace tenure::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/options.hpp"
-#include "core/image.hpp"
 
 namespace tenure::detail {
 namespace {

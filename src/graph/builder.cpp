@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/submission.hpp"
-#include "graph/session.hpp"
+#include "graph/builder_capture.hpp"
+#include "stream/submission.hpp"
 #include "tenure/device.hpp"
 #include "tenure/graph_builder.hpp"
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <unordered_set>
 
-#include "graph/place.hpp"
+#include "graph/node_ref.hpp"
 #include "graph/shape.hpp"
 #include "tenure/graph.hpp"
 

@@ -1,7 +1,7 @@
 // The edges of one node.
 #include <unordered_set>
 
-#include "graph/place.hpp"
+#include "graph/node_ref.hpp"
 
 namespace tenure {
 

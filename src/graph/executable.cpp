@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "core/submission.hpp"
-#include "graph/place.hpp"
+#include "graph/node_ref.hpp"
 #include "memory/pressure.hpp"
+#include "stream/submission.hpp"
 #include "tenure/graph.hpp"
 
 namespace tenure {

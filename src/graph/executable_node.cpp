@@ -1,5 +1,5 @@
 #include "graph/executable.hpp"
-#include "graph/place.hpp"
+#include "graph/node_ref.hpp"
 #include "tenure/graph.hpp"
 
 namespace tenure {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/submission.hpp"
 #include "memory/allocator.hpp"
+#include "stream/submission.hpp"
 #include "tenure/graph_memory.hpp"
 
 namespace tenure {

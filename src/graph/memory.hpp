@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/session.hpp"
+#include "graph/builder_capture.hpp"
 
 namespace tenure::detail {
 

@@ -1,9 +1,9 @@
 // Reading and updating the nodes of a definition.
 #include <bit>
 
-#include "core/event.hpp"
-#include "core/host_callback.hpp"
-#include "graph/place.hpp"
+#include "graph/node_ref.hpp"
+#include "stream/event.hpp"
+#include "stream/host_callback.hpp"
 
 namespace tenure {
 

@@ -4,7 +4,7 @@
 // cautious.
 #pragma once
 
-#include "graph/tree.hpp"
+#include "graph/table.hpp"
 
 namespace tenure::detail {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/bundle.hpp"
+#include "graph/node_resources.hpp"
 
 namespace tenure::detail {
 

@@ -2,9 +2,9 @@
 
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
-#include "lifetime/capture.hpp"
-#include "lifetime/census.hpp"
 #include "lifetime/reaper.hpp"
+#include "lifetime/registry.hpp"
+#include "stream/capture.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {

@@ -1,5 +1,5 @@
 #include "lifetime/access.hpp"
-#include "lifetime/census.hpp"
+#include "lifetime/registry.hpp"
 #include "lifetime/retirement.hpp"
 #include "tenure/error.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "lifetime/census.hpp"
+#include "lifetime/registry.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {

@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "driver/context_state.hpp"
 #include "lifetime/cache.hpp"
-#include "lifetime/census.hpp"
 #include "lifetime/exit.hpp"
+#include "lifetime/registry.hpp"
 #include "lifetime/retirement.hpp"
 #include "lifetime/timeline.hpp"
 

@@ -9,9 +9,9 @@
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
 #include "lifetime/cache.hpp"
-#include "lifetime/census.hpp"
 #include "lifetime/finalizer_scope.hpp"
 #include "lifetime/reaper.hpp"
+#include "lifetime/registry.hpp"
 
 namespace tenure::detail {
 namespace {

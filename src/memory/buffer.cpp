@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "core/submission.hpp"
 #include "lifetime/foreign.hpp"
+#include "stream/submission.hpp"
 #include "tenure/memory_resource.hpp"
 
 namespace tenure {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "core/stream.hpp"
+#include "stream/stream.hpp"
 #include "tenure/buffer.hpp"
 
 namespace tenure::detail {

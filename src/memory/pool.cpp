@@ -1,10 +1,10 @@
 // Allocating from a pool. For its creation and release, see pool_setup.cpp.
 #include "memory/pool.hpp"
 
-#include "core/submission.hpp"
+#include "ipc/lender.hpp"
 #include "lifetime/reaper.hpp"
 #include "memory/pressure.hpp"
-#include "memory/sharing/lender.hpp"
+#include "stream/submission.hpp"
 
 namespace tenure::detail {
 

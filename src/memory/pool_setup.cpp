@@ -4,9 +4,9 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "ipc/lender.hpp"
+#include "ipc/shared_pool.hpp"
 #include "memory/pool.hpp"
-#include "memory/sharing/lender.hpp"
-#include "memory/sharing/shared_pool.hpp"
 #include "tenure/managed_memory.hpp"
 
 namespace tenure::detail {

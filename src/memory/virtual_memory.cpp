@@ -6,12 +6,12 @@
 #include <mutex>
 
 #include "base/text.hpp"
-#include "core/submission.hpp"
 #include "lifetime/reaper.hpp"
 #include "memory/allocator.hpp"
 #include "memory/location.hpp"
 #include "memory/mapping.hpp"
 #include "memory/pressure.hpp"
+#include "stream/submission.hpp"
 
 namespace tenure {
 

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "core/submission.hpp"
 #include "memory/buffer.hpp"
 #include "memory/pressure.hpp"
+#include "stream/submission.hpp"
 
 namespace tenure {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "core/submission.hpp"
 #include "memory/buffer.hpp"
+#include "stream/submission.hpp"
 #include "texture/array.hpp"
 
 namespace tenure {

@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "code/image.hpp"
 #include "compiler/nvvm.hpp"
 #include "compiler/toolkit.hpp"
-#include "core/image.hpp"
 #include "rig.hpp"
 
 namespace tenure::test {

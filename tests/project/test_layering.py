@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from programs import ROOT
 
-LAYERS = ["base", "driver", "lifetime", "core", "memory", "texture", "graph", "compiler"]
+LAYERS = ["base", "driver", "lifetime", "stream", "device", "code", "memory", "interop", "ipc", "texture", "graph", "compiler", "testing"]
 PUBLIC_HEADERS = sorted(ROOT.glob("include/tenure/**/*.hpp"))
 
 

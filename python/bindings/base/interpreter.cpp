@@ -1,0 +1,235 @@
+#include "bindings/base/interpreter.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include "base/interpreter.hpp"
+#include "base/text.hpp"
+#include "base/wait.hpp"
+#include "bindings/base/trace.hpp"
+#include "bindings/lifetime/collector.hpp"
+#include "lifetime/exit.hpp"
+#include "lifetime/reaper.hpp"
+
+namespace tenure::python {
+namespace {
+
+using detail::FunctionRef;
+
+enum class Gate { open, closed, python_gone };
+
+constexpr auto kGateLimit = std::chrono::seconds(1);
+
+constinit std::atomic<Gate> g_gate{Gate::open};
+constinit std::atomic<int> g_inside{0};
+constinit std::atomic<unsigned long> g_main_thread{0};
+constinit std::atomic<unsigned long> g_finalizing_thread{0};
+constinit std::atomic<std::size_t> g_owned{0};
+constinit std::atomic<bool> g_exit_hook_ran{false};
+#ifdef Py_GIL_DISABLED
+constinit PyObject* g_empty_function = nullptr;
+#endif
+
+bool is_finalizing() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsFinalizing() != 0;
+#else
+  return _Py_IsFinalizing() != 0;
+#endif
+}
+
+bool is_attached() {
+  if (g_gate.load(std::memory_order_relaxed) == Gate::python_gone) return false;
+#if PY_VERSION_HEX >= 0x030D0000
+  return PyThreadState_GetUnchecked() != nullptr;
+#elif PY_VERSION_HEX >= 0x030C0000
+  return _PyThreadState_UncheckedGet() != nullptr;
+#else
+  // Here it is the state of whichever thread has the GIL.
+  PyThreadState* running = _PyThreadState_UncheckedGet();
+  return running != nullptr && running == PyGILState_GetThisThreadState();
+#endif
+}
+
+bool enter(FunctionRef<void()> action) {
+  if (is_attached()) {
+    action();
+    return true;
+  }
+  struct Visit {
+    Visit() { g_inside.fetch_add(1); }
+    ~Visit() { g_inside.fetch_sub(1); }
+  } const visit;
+  const Gate gate = g_gate.load();
+  if (gate == Gate::python_gone) return false;
+  // Finalization without the gate means that somebody has cleared the atexit hooks.
+  if (gate == Gate::closed || is_finalizing()) {
+    const unsigned long admitted = gate == Gate::open ? g_main_thread.load() : g_finalizing_thread.load();
+    // Its state is gone by the time that Py_AtExit's functions run, and some of those run before ours.
+    if (admitted != PyThread_get_thread_ident() || PyGILState_GetThisThreadState() == nullptr) return false;
+  }
+
+  struct State {
+    PyGILState_STATE value = PyGILState_Ensure();
+    ~State() { PyGILState_Release(value); }
+  } const state;
+  action();
+  return true;
+}
+
+class CPython : public detail::Interpreter {
+ public:
+  void* detach() noexcept override { return is_attached() ? PyEval_SaveThread() : nullptr; }
+  void attach(void* state) noexcept override { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); }
+
+  void run_attached(FunctionRef<void()> action) noexcept override {
+    if (!enter(action)) action();
+  }
+
+  bool handles_signals() noexcept override {
+    return g_main_thread.load(std::memory_order_relaxed) == PyThread_get_thread_ident();
+  }
+
+  void check_signals() override {
+    if (!handles_signals() || g_gate != Gate::open) return;
+    with_python([] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
+  }
+
+  void collect_garbage() override {
+    with_python([] { nb::module_::import_("gc").attr("collect")(); });
+  }
+};
+
+// A class of its own, so that tracing costs nothing while it is off.
+class TracingCPython final : public CPython {
+ public:
+  void* detach() noexcept override {
+    origin();
+    return CPython::detach();
+  }
+
+  const char* origin() noexcept override {
+    if (is_attached()) remember_line();
+    return remembered_line();
+  }
+};
+
+constinit CPython g_cpython;
+constinit TracingCPython g_tracing_cpython;
+
+// atexit drops its hooks' arguments only after it has run every hook, those registered before ours too.
+// Anything else that clears the hooks, as multiprocessing does in a child, does so from a frame.
+void close_gate(void* /*capsule*/) noexcept {
+  if (!g_exit_hook_ran && PyEval_GetFrame() != nullptr) return;
+  detail::begin_exit();
+  g_finalizing_thread.store(PyThread_get_thread_ident());
+  g_gate.store(Gate::closed);
+  if (detail::phase() != detail::Phase::forked)
+    detail::wait_until([] { return g_inside.load() == 0; }, kGateLimit);
+  prepare_last_collections();
+}
+
+}  // namespace
+
+void install_interpreter() {
+  // Without threading, no other thread can have imported us.
+  PyObject* threading = PyDict_GetItemString(PyImport_GetModuleDict(), "threading");
+  g_main_thread = threading != nullptr
+                      ? nb::cast<unsigned long>(nb::handle(threading).attr("main_thread")().attr("ident"))
+                      : PyThread_get_thread_ident();
+  pthread_atfork(nullptr, nullptr, [] {
+    g_main_thread = PyThread_get_thread_ident();
+    g_inside = 0;
+  });
+  nb::module_::import_("atexit").attr("register")(
+      nb::cpp_function([](nb::handle) { g_exit_hook_ran = true; }), nb::capsule(&g_cpython, close_gate));
+  Py_AtExit([] { g_gate.store(Gate::python_gone); });
+#ifdef Py_GIL_DISABLED
+  const nb::dict globals;
+  g_empty_function = PyRun_String("lambda: None", Py_eval_input, globals.ptr(), globals.ptr());
+  if (g_empty_function == nullptr) throw nb::python_error();
+  detail::Reaper::finish_finalizers.store(run_pending_finalizers);
+#endif
+  detail::g_interpreter.store(tracing_is_asked_for() ? &g_tracing_cpython : &g_cpython);
+}
+
+bool with_python(FunctionRef<void()> action) {
+  return enter([&] {
+    const nb::error_scope pending;
+    try {
+      action();
+    } catch (const nb::python_error& error) {
+      throw PythonError(error);
+    }
+  });
+}
+
+namespace {
+
+std::string summary(const nb::python_error& error) {
+  const nb::object text = nb::steal(PyObject_Str(error.value().ptr()));
+  const char* message = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
+  PyErr_Clear();
+  return detail::cat(Py_TYPE(error.value().ptr())->tp_name, ": ", message != nullptr ? message : "");
+}
+
+}  // namespace
+
+PythonError::PythonError(const nb::python_error& error)
+    : std::runtime_error(summary(error)), exception_(error.value().ptr(), take_reference(error.value())) {}
+
+void PythonError::restore() const {
+  auto* exception = static_cast<PyObject*>(exception_.get());
+  PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(exception)), exception);
+}
+
+Decref take_reference(nb::handle object) {
+  g_owned.fetch_add(1, std::memory_order_relaxed);
+  return {object.inc_ref().ptr()};
+}
+
+void Decref::operator()(const void* /*pointer*/) noexcept {
+  g_owned.fetch_sub(1, std::memory_order_relaxed);
+  enter([&] { Py_DecRef(std::exchange(object, nullptr)); });
+}
+
+Owner own(nb::handle object) {
+  watch_collections();
+  return {object.ptr(), take_reference(object)};
+}
+
+nb::object object_of(const Owner& owner) {
+  const auto* reference = std::get_deleter<Decref>(owner);
+  return reference != nullptr ? nb::borrow(reference->object) : nb::none();
+}
+
+bool any_object_is_owned() noexcept { return g_owned.load(std::memory_order_relaxed) > 0; }
+
+void run_pending_finalizers() {
+#ifdef Py_GIL_DISABLED
+  // The interpreter has no call for that: it does so between two instructions.
+  with_python([] { nb::handle{g_empty_function}(); });
+#endif
+}
+
+}  // namespace tenure::python
+
+// The linker puts this in place of the routine that unwinds each C++ frame of this module, nanobind's too.
+// See Note [Exit].
+extern "C" {
+
+_Unwind_Reason_Code __real___gxx_personality_v0(int version, _Unwind_Action actions,
+                                                _Unwind_Exception_Class kind, _Unwind_Exception* exception,
+                                                _Unwind_Context* frame);
+
+[[gnu::used]] _Unwind_Reason_Code __wrap___gxx_personality_v0(int version, _Unwind_Action actions,
+                                                              _Unwind_Exception_Class kind,
+                                                              _Unwind_Exception* exception,
+                                                              _Unwind_Context* frame) {
+  while ((actions & _UA_FORCE_UNWIND) != 0 && tenure::python::is_finalizing()) pause();
+  return __real___gxx_personality_v0(version, actions, kind, exception, frame);
+}
+}

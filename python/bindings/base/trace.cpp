@@ -1,0 +1,72 @@
+#include "bindings/base/trace.hpp"
+
+#include <nanobind/nanobind.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <unordered_set>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace tenure::python {
+namespace {
+
+namespace nb = nanobind;
+
+struct Lines {
+  std::mutex mutex;
+  std::unordered_set<std::string> all;
+  std::string package;  // Our own folder, with its slash.
+};
+
+constinit thread_local const char* t_line = nullptr;
+
+std::string path_of(nb::handle name) {
+  const auto bytes = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "backslashreplace"));
+  return bytes.is_valid() ? bytes.c_str() : "?";
+}
+
+const char* current_line() {
+  auto& lines = detail::immortal<Lines>();
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame.is_valid();) {
+    auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(raw)));
+    const std::string path = path_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename);
+    if (!path.starts_with(lines.package)) {
+      const std::string line = detail::cat(path, ":", PyFrame_GetLineNumber(raw));
+      const std::lock_guard lock(lines.mutex);
+      return lines.all.insert(line).first->c_str();
+    }
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool tracing_is_asked_for() {
+  const char* setting = std::getenv("TENURE_TRACE");
+  if (setting == nullptr || std::string_view(setting).empty() || std::string_view(setting) == "0")
+    return false;
+  const std::string path = path_of(nb::object(nb::module_::import_("tenure").attr("__file__")));
+  detail::immortal<Lines>().package = path.substr(0, path.rfind('/') + 1);
+  return true;
+}
+
+void remember_line() noexcept {
+  if (detail::phase() == detail::Phase::forked) return;
+  const nb::error_scope pending;
+#if PY_VERSION_HEX < 0x030C0000
+  // Here, making a frame's object could start a collection, and so run user code in the middle of our call.
+  const bool collects = PyGC_Disable() != 0;
+  t_line = current_line();
+  if (collects) PyGC_Enable();
+#else
+  t_line = current_line();
+#endif
+}
+
+const char* remembered_line() noexcept { return t_line; }
+
+}  // namespace tenure::python

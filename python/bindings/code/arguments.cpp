@@ -1,0 +1,169 @@
+#include "bindings/code/arguments.hpp"
+
+#include <cstring>
+#include <optional>
+
+#include "base/text.hpp"
+#include "bindings/interop/import.hpp"
+#include "code/arguments.hpp"
+#include "memory/buffer.hpp"
+
+namespace tenure::python {
+namespace {
+
+using detail::cat;
+using detail::KernelImpl;
+
+struct Accepted {
+  PyTypeObject* type;
+  Argument (*convert)(nb::handle, Operands&);
+};
+// Filled at import. Buffer comes first.
+detail::SmallVector<Accepted, 16> g_accepted;
+
+Argument untyped(Argument argument) {
+  argument.size = 0;
+  return argument;
+}
+
+// Nothing where it has more than 64 bits.
+[[gnu::always_inline]] inline std::optional<Argument> from_int(PyObject* number) {
+#if PY_VERSION_HEX >= 0x030C0000
+  if (const auto* integer = reinterpret_cast<PyLongObject*>(number); PyUnstable_Long_IsCompact(integer))
+      [[likely]]
+    return untyped(PyUnstable_Long_CompactValue(integer));
+#endif
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
+  if (overflow == 0) [[likely]]
+    return untyped(value);
+  const unsigned long long large = PyLong_AsUnsignedLongLong(number);
+  if (PyErr_Occurred() == nullptr) return untyped(large);
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+template <class T>
+T load(const void* data) {
+  T value;
+  std::memcpy(&value, data, sizeof(T));
+  return value;
+}
+
+template <class... Candidates>
+std::optional<Argument> load_as(const Py_buffer& view) {
+  std::optional<Argument> argument;
+  ((view.len == sizeof(Candidates) && !argument ? void(argument = load<Candidates>(view.buf)) : void()), ...);
+  return argument;
+}
+
+Argument half(double value, std::uint16_t bits) {
+  Argument argument(value);
+  argument.size = 2;
+  argument.half_bits = bits;
+  return argument;
+}
+
+// NumPy's and ctypes' scalars and structs all describe themselves through the buffer protocol, so we import
+// neither.
+std::optional<Argument> from_scalar(PyObject* object, const Py_buffer& view) {
+  std::string_view format = view.format != nullptr ? view.format : "B";
+  if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
+  const char code = format.empty() ? '\0' : format[0];
+  // ctypes calls a union or a packed struct "B", whatever its size.
+  if (code == 'T' || (code == 'B' && view.len != 1)) return Argument::from_bytes(view.buf, view.len);
+  if (format == "Zf" || format == "Zd" || format == "F" || format == "D") {
+    return load_as<std::complex<float>, std::complex<double>>(view);
+  }
+  if (code == 'e') return half(PyFloat_AsDouble(object), load<std::uint16_t>(view.buf));
+  const auto among = [&](std::string_view codes) { return codes.find(code) != std::string_view::npos; };
+  if (among("bhilqn")) return load_as<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(view);
+  if (among("?cBHILQN")) return load_as<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(view);
+  if (among("fdg")) return load_as<float, double, long double>(view);
+  if (among("P&")) return load_as<const void*>(view);
+  return std::nullopt;
+}
+
+std::optional<Argument> from_buffer_protocol(PyObject* object) {
+  Py_buffer view;
+  if (PyObject_CheckBuffer(object) == 0) return std::nullopt;
+  if (PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const auto argument = view.ndim == 0 ? from_scalar(object, view) : std::nullopt;
+  PyBuffer_Release(&view);
+  return argument;
+}
+
+[[gnu::noinline]] Argument from_other(const KernelImpl& kernel, std::size_t index, nb::handle object,
+                                      Operands& arrays) {
+  PyObject* raw = object.ptr();
+  for (const Accepted& accepted : g_accepted) {
+    if (PyObject_TypeCheck(raw, accepted.type) != 0) return accepted.convert(object, arrays);
+  }
+  if (PyBool_Check(raw)) return raw == Py_True;
+  if (const auto scalar = is_memory_view(object) ? std::nullopt : from_buffer_protocol(raw)) return *scalar;
+  if (PyFloat_Check(raw)) return untyped(PyFloat_AS_DOUBLE(raw));
+  if (PyComplex_Check(raw))
+    return untyped(std::complex(PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)));
+
+  const auto takes = [&] { return detail::describe_parameter(kernel, index); };
+  if (const auto array = PyLong_Check(raw) ? std::nullopt : arrays.argument(object, takes)) return *array;
+  // The latter is a handle of cuda.bindings'.
+  if (PyLong_Check(raw) || (nb::hasattr(object, "getPtr") && nb::hasattr(object, "__int__"))) {
+    const nb::int_ number(object);
+    if (const auto argument = from_int(number.ptr())) return *argument;
+    if (kernel.parameters[index].kind == detail::ParameterKind::floating)
+      return untyped(static_cast<double>(nb::float_(number)));
+    throw std::overflow_error(
+        cat(takes(), ", but was given an integer of more than 64 bits, which does not fit"));
+  }
+  // The scalars that NumPy's extensions add, such as bfloat16, have no code in the buffer protocol.
+  if (nb::hasattr(object, "tobytes") && nb::hasattr(object, "__float__") && !nb::hasattr(object, "__len__")) {
+    const nb::bytes bits(object.attr("tobytes")());
+    if (bits.size() == 2)
+      return half(static_cast<double>(nb::float_(object)), load<std::uint16_t>(bits.data()));
+  }
+  throw ArgumentError(
+      cat(takes(), ", but was given ", class_name(object),
+          ". Kernels take buffers, device arrays, numbers, and NumPy or ctypes scalars and structs"));
+}
+
+}  // namespace
+
+void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operands&)) {
+  g_accepted.push_back({reinterpret_cast<PyTypeObject*>(type.ptr()), convert});
+}
+
+[[gnu::hot]] void KernelArguments::convert(const Kernel& kernel, std::span<PyObject* const> objects) {
+  const auto& code = detail::peek<KernelImpl>(kernel);
+  if (objects.size() != code.parameters.size()) [[unlikely]]
+    detail::throw_wrong_count(code, objects.size());
+  const PyTypeObject* const buffer_type = g_accepted[0].type;
+  Argument* argument = arguments_.resize_for_overwrite(objects.size());
+  for (PyObject* object : objects) {
+    const PyTypeObject* type = Py_TYPE(object);
+    if (type == buffer_type) {
+      *argument = detail::peek<detail::BufferImpl>(*nb::inst_ptr<Buffer>(object)).as_argument();
+    } else if (type == &PyFloat_Type) {
+      *argument = untyped(PyFloat_AS_DOUBLE(object));
+    } else if (const auto integer = type == &PyLong_Type ? from_int(object) : std::nullopt) {
+      *argument = *integer;
+    } else if (const void* address = arrays_.borrow(object)) {
+      *argument = address;
+    } else {
+      *argument = from_other(code, argument - arguments_.data(), object, arrays_);
+    }
+    ++argument;
+  }
+}
+
+void KernelArguments::adapt_to_capture(const Kernel& kernel, std::span<PyObject* const> objects) {
+  for (std::size_t index = 0; index < objects.size(); ++index) {
+    if (arguments_[index].resource == nullptr && known_exchange(Py_TYPE(objects[index])) != nullptr)
+      arguments_[index] = from_other(detail::peek<KernelImpl>(kernel), index, objects[index], arrays_);
+  }
+}
+
+}  // namespace tenure::python

@@ -1,0 +1,264 @@
+#include "bindings/interop/import.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "bindings/base/convert.hpp"
+#include "bindings/interop/dtype.hpp"
+#include "bindings/lifetime/collector.hpp"
+#include "interop/dlpack.hpp"
+#include "interop/export.hpp"
+
+namespace tenure::python {
+namespace {
+
+using namespace detail;
+
+// Filled from the front, for good. Each keeps its type, so that the address is never another type's.
+struct Exchange {
+  PyTypeObject* type;
+  const DLPackExchangeAPI* table;
+};
+constinit std::array<std::atomic<const Exchange*>, 32> g_exchanges{};
+
+void remember(PyTypeObject* type, const DLPackExchangeAPI* table) {
+  auto entry = std::make_unique<Exchange>(Exchange{type, table});
+  for (auto& slot : g_exchanges) {
+    if (const Exchange* empty = nullptr; slot.compare_exchange_strong(empty, entry.get())) {
+      Py_INCREF(entry.release()->type);
+      return;
+    }
+  }
+}
+
+// The producer's deleter may need Python, so it is left uncalled once that has gone.
+template <class Managed>
+MemoryView adopt(Managed* tensor, nb::handle object) {
+  const Owner managed(tensor, [](Managed* done) { with_python([&] { call_deleter(done); }); });
+  watch_collections();
+  Decref reference = take_reference(object);
+  reference.companion = managed;
+  return {view_of(*tensor, Owner(object.ptr(), std::move(reference))),
+          nb::borrow(object),
+          {},
+          tensor->dl_tensor.strides != nullptr};
+}
+
+template <class Managed>
+MemoryView consume(nb::handle capsule, const char* name, const char* used_name, nb::handle object) {
+  auto* tensor = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  if (tensor == nullptr || PyCapsule_SetName(capsule.ptr(), used_name) != 0) throw nb::python_error();
+  return adopt(tensor, object);
+}
+
+bool is_capturing(const StreamImpl& stream) {
+  const DriverScope scope(stream.home);
+  return stream.timeline->is_capturing();
+}
+
+// The `stream` of __dlpack__. A capture can wait for nothing outside it.
+nb::object dlpack_stream(nb::handle object, const Stream* consumer) {
+  if (consumer != nullptr) {
+    const auto stream = StreamImpl::resolve(*consumer);
+    stream->timeline->expose();
+    if (!is_capturing(*stream)) return nb::int_(reinterpret_cast<std::uintptr_t>(stream->handle));
+  }
+  // JAX would take -1 for a stream's handle. Given none, it waits until the array is ready.
+  if (class_name(object).starts_with("jax")) return nb::none();
+  return nb::int_(-1);
+}
+
+// What __array_interface__ and __cuda_array_interface__ have in common.
+struct Interface {
+  Interface(nb::handle object, nb::handle description) : object(object) {
+    if (PyDict_Update(fields.ptr(), description.ptr()) != 0) throw nb::python_error();
+    if (!field("mask").is_none()) throw nb::buffer_error("an array with a mask cannot be viewed");
+    const nb::object data = field("data");
+    std::pair<nb::handle, nb::handle> pair;
+    std::string typestr;
+    if (!nb::isinstance<nb::tuple>(data) || !nb::try_cast(data, pair) ||
+        !nb::try_cast(field("shape"), layout.shape) || !nb::try_cast(field("typestr"), typestr) ||
+        (!field("strides").is_none() && !nb::try_cast(field("strides"), layout.strides))) {
+      throw nb::buffer_error(
+          cat("the array interface of ", class_name(object), " is not valid: ", nb::repr(fields).c_str())
+              .c_str());
+    }
+    address = to_address(pair.first, "an array's address");
+    layout.readonly = is_true(pair.second);
+    layout.type = parse_typestr(typestr);
+    const auto width = static_cast<std::int64_t>(layout.type.size());
+    for (std::int64_t& stride : layout.strides) {
+      if (stride % width != 0)
+        throw nb::buffer_error("the array's strides are not multiples of its item size");
+      stride /= width;
+    }
+    const bool has_fields =
+        typestr[1] == 'V' && nb::isinstance<nb::list>(field("descr")) &&
+        !nb::list(field("descr")).equal(nb::list(nb::make_tuple(nb::make_tuple("", typestr))));
+    dtype = has_fields ? field("descr") : field("typestr");
+  }
+
+  nb::object field(const char* name) const { return fields.get(name, nb::none()); }
+  MemoryView view(Residence residence) const {
+    return {view_at(address, layout, residence, own(object)), nb::borrow(object), dtype,
+            !field("strides").is_none()};
+  }
+
+  nb::handle object;
+  nb::dict fields;
+  CUdeviceptr address = 0;
+  Layout layout;
+  nb::object dtype;
+};
+
+MemoryView from_cuda_interface(const Interface& interface, const Stream* consumer) {
+  // An empty array may have no address to ask about.
+  const Residence residence = interface.address != 0
+                                  ? Residence::of(Buffer::from_handle(interface.address, 0))
+                                  : Residence{Residence::Kind::device, Device().device_id()};
+  MemoryView view = interface.view(residence);
+  const nb::object producer = interface.field("stream");
+  if (consumer != nullptr && !producer.is_none()) {
+    follow(*consumer, reinterpret_cast<CUstream>(to_address(producer, "an array's stream")),
+           device_of(residence));
+  }
+  return view;
+}
+
+// Unlike hasattr(), it lets through what a property raises to explain itself.
+nb::object optional_attribute(nb::handle object, const char* name) {
+  nb::object value = nb::steal(PyObject_GetAttrString(object.ptr(), name));
+  if (value.is_valid()) return value;
+  if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw nb::python_error();
+  PyErr_Clear();
+  return value;
+}
+
+}  // namespace
+
+nb::tuple to_tuple(std::span<const std::int64_t> numbers, std::int64_t scale) {
+  nb::list list;
+  for (const std::int64_t number : numbers) list.append(number * scale);
+  return nb::tuple(list);
+}
+
+const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept {
+  for (const auto& slot : g_exchanges) {
+    const Exchange* known = slot.load(std::memory_order_acquire);
+    if (known == nullptr) break;
+    if (known->type == type) return known->table;
+  }
+  return nullptr;
+}
+
+const DLPackExchangeAPI* find_exchange(PyTypeObject* type) {
+  if (const DLPackExchangeAPI* known = known_exchange(type)) return known;
+  const nb::object capsule =
+      nb::getattr(reinterpret_cast<PyObject*>(type), "__dlpack_c_exchange_api__", nb::none());
+  constexpr const char* kName = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* header =
+      static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
+  const auto* table = reinterpret_cast<const DLPackExchangeAPI*>(header);
+  if (table != nullptr) remember(type, table);
+  return table;
+}
+
+void check_exchange(int status) {
+  if (status == 0) return;
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  throw nb::buffer_error("an array's DLPack exchange API failed, and gave no reason");
+}
+
+CUstream current_stream(const DLPackExchangeAPI& producer, int device) {
+  void* stream = nullptr;
+  check_exchange(producer.current_work_stream(kDLCUDA, device, &stream));
+  return stream != nullptr ? static_cast<CUstream>(stream) : CU_STREAM_LEGACY;
+}
+
+void refuse_lazy_conjugate(nb::handle object) {
+  const nb::object is_conj = nb::getattr(object, "is_conj", nb::none());
+  if (!is_conj.is_none() && is_true(is_conj()))
+    throw std::invalid_argument(
+        "this tensor's memory does not hold its conjugated values; call resolve_conj() on it");
+}
+
+void follow(const Stream& consumer, CUstream producer, int device) {
+  const auto source = named_stream(producer, device);
+  const auto target = StreamImpl::resolve(consumer);
+  if (source->handle == target->handle && source->home == target->home) return;
+  const bool is_legacy = source->handle == CU_STREAM_LEGACY;
+  // A capture can wait for nothing outside it.
+  if (is_capturing(*target) && (is_legacy || !is_capturing(*source))) return;
+  if (is_legacy && is_capturing(*source))
+    throw Error(
+        "cannot wait for an array's producer on the legacy default stream while a blocking stream is "
+        "capturing");
+  consumer.wait(alias_of(*source));
+}
+
+MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
+  DLManagedTensorVersioned* tensor = nullptr;
+  check_exchange(producer.managed_tensor_from_py_object_no_sync(object.ptr(), &tensor));
+  MemoryView view = adopt(tensor, object);
+  if (view.type().code == DataType::Code::complex) refuse_lazy_conjugate(object);
+  return view;
+}
+
+MemoryView import_dlpack(nb::handle object, const Stream* consumer) {
+  using namespace nb::literals;
+  const nb::object device = object.attr("__dlpack_device__")();
+  const auto number = [&](int index) { return static_cast<int>(nb::int_(nb::object(device[index]))); };
+  const Residence residence = residence_of(number(0), number(1));
+  // Producers of host memory, pinned too, insist that there is no stream.
+  const bool on_stream =
+      residence.kind == Residence::Kind::device || residence.kind == Residence::Kind::managed;
+  const nb::object stream = on_stream ? dlpack_stream(object, consumer) : nb::none();
+  const nb::object method = object.attr("__dlpack__");
+  nb::object capsule;
+  try {
+    capsule = method("stream"_a = stream,
+                     "max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    capsule = method("stream"_a = stream);
+  }
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0)
+    return consume<DLManagedTensorVersioned>(capsule, "dltensor_versioned", "used_dltensor_versioned",
+                                             object);
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
+    return consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor", object);
+  throw ArgumentError(cat(class_name(object), ".__dlpack__() must return an unused DLPack capsule, got ",
+                          nb::repr(capsule).c_str()));
+}
+
+MemoryView import_cuda_interface(nb::handle object, const Stream* consumer) {
+  return from_cuda_interface({object, nb::object(object.attr("__cuda_array_interface__"))}, consumer);
+}
+
+MemoryView import_host_interface(nb::handle object) {
+  return Interface(object, nb::object(object.attr("__array_interface__"))).view({Residence::Kind::host});
+}
+
+std::optional<MemoryView> import_array(nb::handle object, const Stream* consumer) {
+  if (nb::hasattr(object, "__dlpack__")) {
+    try {
+      return import_dlpack(object, consumer);
+    } catch (const nb::python_error& error) {
+      // DLPack has no word for structs or dates, which the array interfaces have.
+      if (!error.matches(PyExc_BufferError)) throw;
+      if (nb::hasattr(object, "__array_interface__")) return import_host_interface(object);
+      if (!nb::hasattr(object, "__cuda_array_interface__")) throw;
+    }
+  }
+  const nb::object description = optional_attribute(object, "__cuda_array_interface__");
+  if (!description.is_valid()) return std::nullopt;
+  return from_cuda_interface({object, description}, consumer);
+}
+
+}  // namespace tenure::python

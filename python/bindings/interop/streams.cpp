@@ -1,0 +1,80 @@
+#include "bindings/interop/streams.hpp"
+
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+
+#include "bindings/base/convert.hpp"
+#include "interop/export.hpp"
+
+namespace tenure::python {
+namespace {
+
+using namespace detail;
+
+// Torch hands out the same few streams of each device over and over.
+struct TorchStreams {
+  SpinLock lock;
+  std::unordered_map<CUstream, const Stream*> by_handle;
+};
+
+CUstream handle_in(nb::handle object, nb::handle attribute) {
+  return reinterpret_cast<CUstream>(to_size(nb::getattr(object, attribute), "a stream's handle"));
+}
+
+// None unless the program has imported it.
+nb::object imported(const char* name) {
+  return nb::borrow<nb::dict>(PyImport_GetModuleDict()).get(name, nb::none());
+}
+
+Stream current_of_torch(CUstream handle, int device) {
+  const nb::object cuda = imported("torch.cuda");
+  if (cuda.is_none() || device < 0 || !is_true(cuda.attr("is_initialized")())) return {};
+  const Stream* stream = lasting_torch_stream(cuda.attr("current_stream")(device));
+  return stream != nullptr && peek<StreamImpl>(*stream).handle == handle ? *stream : Stream();
+}
+
+Stream current_of_cupy(CUstream handle, int device) {
+  const nb::object cuda = imported("cupy.cuda");
+  if (cuda.is_none()) return {};
+  const nb::object stream = cuda.attr("get_current_stream")(device);
+  const bool owns_it = stream.type().is(nb::object(cuda.attr("Stream"))) &&
+                       nb::getattr(stream, "_foreign_stream_ref", nb::none()).is_none();
+  if (!owns_it || handle_in(stream, nb::str("ptr")) != handle) return {};
+  return Stream::from_handle(handle, own(stream));
+}
+
+}  // namespace
+
+const Stream* lasting_torch_stream(nb::handle object) {
+  const PyTypeObject* base = Py_TYPE(object.ptr())->tp_base;
+  if (base == nullptr || std::strcmp(base->tp_name, "torch._C._CudaStreamBase") != 0) return nullptr;
+  // An attribute written in C, unlike __cuda_stream__.
+  static constinit std::atomic<PyObject*> attribute{nullptr};
+  if (attribute.load() == nullptr) attribute.store(PyUnicode_InternFromString("cuda_stream"));
+  if (attribute.load() == nullptr) throw nb::python_error();
+  CUstream handle = handle_in(object, attribute.load());
+
+  auto& streams = immortal<TorchStreams>();
+  require_cuda_usable();
+  {
+    const std::lock_guard lock(streams.lock);
+    const auto known = streams.by_handle.find(handle);
+    if (known != streams.by_handle.end()) return known->second;
+  }
+  // The id of a stream that torch has only borrowed is its handle. Those of its own are odd.
+  const auto id = nb::cast<std::int64_t>(object.attr("stream_id"));
+  if (handle != nullptr && (id % 2 == 0 || id == reinterpret_cast<std::intptr_t>(handle))) return nullptr;
+  const Stream* stream = new Stream(handle != nullptr ? to_handle<Stream>(StreamImpl::permanent(handle))
+                                                      : Stream::legacy_default());
+  const std::lock_guard lock(streams.lock);
+  return streams.by_handle.try_emplace(handle, stream).first->second;
+}
+
+Stream wrap_consumer_stream(CUstream handle, int device) {
+  if (named_stream(handle, device)->origin != StreamImpl::Origin::bare) return {};
+  const Stream of_torch = current_of_torch(handle, device);
+  return Access::record(of_torch) != nullptr ? of_torch : current_of_cupy(handle, device);
+}
+
+}  // namespace tenure::python

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "code/kernel.hpp"
+#include "tenure/argument.hpp"
+
+namespace tenure::detail {
+
+// Arguments, checked against a kernel's parameters, converted to them, and laid out as the kernel has them.
+// Up to 4 KiB need no allocation. Throws, too, if the kernel or an object among the arguments is closed.
+class PackedArguments {
+ public:
+  PackedArguments(KernelImpl& kernel, std::span<const Argument> arguments);
+  PackedArguments(const PackedArguments&) = delete;
+  PackedArguments& operator=(const PackedArguments&) = delete;
+
+  // The kernel, then the objects among its arguments.
+  std::span<Resource* const> operands() const noexcept { return {operands_.data(), operands_.size()}; }
+  // What the driver calls kernelParams.
+  void** pointers() noexcept { return pointers_.data(); }
+  // What it calls extra: the same in one piece, which it takes sooner.
+  void** extra() noexcept {
+    extra_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size_,
+              CU_LAUNCH_PARAM_END};
+    return size_ > 0 ? extra_.data() : nullptr;
+  }
+
+ private:
+  std::size_t size_;
+  std::array<void*, 5> extra_;
+  SmallVector<Resource*, 33> operands_;
+  SmallVector<void*, 32> pointers_;
+  SmallVector<std::byte, 4096 + sizeof(std::uint64_t)> bytes_;
+};
+
+// "argument 2 of kernel 'saxpy' takes a float", for the argument at `index`, which counts from zero.
+std::string describe_parameter(const KernelImpl& kernel, std::size_t index);
+[[noreturn]] void throw_wrong_count(const KernelImpl& kernel, std::size_t given);
+
+}  // namespace tenure::detail

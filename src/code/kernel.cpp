@@ -1,0 +1,142 @@
+#include "code/kernel.hpp"
+
+#include <mutex>
+
+#include "base/text.hpp"
+#include "code/object_code.hpp"
+#include "driver/context_state.hpp"
+#include "tenure/device.hpp"
+
+namespace tenure {
+
+using namespace detail;
+
+namespace {
+
+std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vector<ParameterKind>& kinds) {
+  // The driver loads the code into the current context in order to answer, so there has to be one.
+  const DriverScope scope(&ContextState::on_device(Device().device_id()));
+  std::vector<KernelImpl::Parameter> parameters;
+  for (std::size_t index = 0; kinds.empty() || index < kinds.size(); ++index) {
+    std::size_t offset = 0;
+    std::size_t size = 0;
+    const CUresult code = cu::KernelGetParamInfo.attempt(kernel, index, &offset, &size);
+    if (code == CUDA_ERROR_INVALID_VALUE && kinds.empty()) break;  // The driver's only way to give the count.
+    cu::KernelGetParamInfo.check(code);
+    parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size),
+                          kinds.empty() ? ParameterKind::unknown : kinds[index]});
+  }
+  return parameters;
+}
+
+Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
+  if (handle == nullptr) throw std::invalid_argument("the kernel's handle is null");
+  Library* library = code != nullptr ? &code->library() : nullptr;
+  if (library == nullptr) Library::note_unknown_code();
+  const DriverScope scope;
+  const char* name = "";
+  cu::KernelGetName(&name, handle);
+  const auto kinds = parameter_kinds(code != nullptr ? std::string_view(code->ptx()) : "", name);
+  return to_handle<Kernel>(make<KernelImpl>(handle, name, library, kinds));
+}
+
+int device_or_current(int device) { return device >= 0 ? device : Device().device_id(); }
+
+}  // namespace
+
+KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
+                       const std::vector<ParameterKind>& kinds)
+    : Resource(nullptr, library != nullptr ? kView | kStampsLate : 0),
+      handle(handle),
+      parameters(parameters_of(handle, kinds)),
+      parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
+      name_(std::move(name)) {
+  if (library != nullptr) keep(*library);
+}
+
+[[gnu::noinline]] CUfunction KernelImpl::look_up_function(ContextState& context) {
+  if (!looked_up_.load() && !looked_up_.exchange(true)) {
+    const DriverScope scope(&context);
+    try {
+      cu::KernelGetFunction(&function_, handle);
+    } catch (const CudaError& error) {
+      throw CudaError(error.code(), error.call(), cat("cannot launch kernel '", name_, "': ", error.what()));
+    }
+    home_.store(&context);
+  }
+  return reinterpret_cast<CUfunction>(handle);
+}
+
+int KernelImpl::attribute(CUfunction_attribute attribute, int device) {
+  std::unique_lock lock(attributes_lock_);
+  if (const auto known = attributes_.find({device, attribute}); known != attributes_.end())
+    return known->second;
+  lock.unlock();
+  int value = 0;
+  {
+    const DriverScope scope(&ContextState::on_device(device));
+    cu::KernelGetAttribute(&value, attribute, handle, device);
+  }
+  lock.lock();
+  return attributes_.try_emplace({device, attribute}, value).first->second;
+}
+
+void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int value) {
+  {
+    const DriverScope scope(&ContextState::on_device(device));
+    cu::KernelSetAttribute(attribute, value, handle, device);
+  }
+  const std::lock_guard lock(attributes_lock_);
+  attributes_[{device, attribute}] = value;
+}
+
+Kernel Kernel::from_handle(CUkernel handle) { return wrap(handle, nullptr); }
+Kernel Kernel::from_handle(CUkernel handle, const ObjectCode& code) {
+  return wrap(handle, acquire<ObjectCodeImpl>(code).get());
+}
+
+CUkernel Kernel::handle() const { return acquire<KernelImpl>(*this)->handle; }
+std::string Kernel::name() const { return peek<KernelImpl>(*this).name(); }
+std::size_t Kernel::num_arguments() const { return acquire<KernelImpl>(*this)->parameters.size(); }
+
+std::vector<ParamInfo> Kernel::arguments_info() const {
+  const auto kernel = acquire<KernelImpl>(*this);
+  std::vector<ParamInfo> infos;
+  infos.reserve(kernel->parameters.size());
+  for (const auto& parameter : kernel->parameters) infos.push_back({parameter.offset, parameter.size});
+  return infos;
+}
+
+KernelAttributes Kernel::attributes() const {
+  return to_handle<KernelAttributes>(
+      make<Child<KernelImpl>>("KernelAttributes", *acquire<KernelImpl>(*this)));
+}
+
+KernelOccupancy Kernel::occupancy() const {
+  return to_handle<KernelOccupancy>(make<Child<KernelImpl>>("KernelOccupancy", *acquire<KernelImpl>(*this)));
+}
+
+bool Kernel::operator==(const Kernel& other) const {
+  return peek<KernelImpl>(*this).handle == peek<KernelImpl>(other).handle;
+}
+
+KernelAttributes KernelAttributes::operator[](const Device& device) const {
+  KernelAttributes chosen = *this;
+  chosen.device_ = device.device_id();
+  return chosen;
+}
+
+#define TENURE_ATTRIBUTE(type, name, which)                                                                  \
+  type KernelAttributes::name() const {                                                                      \
+    const auto self = acquire<Child<KernelImpl>>(*this);                                                     \
+    return static_cast<type>(self->parent.attribute(CU_FUNC_ATTRIBUTE_##which, device_or_current(device_))); \
+  }
+#include "tenure/kernel_attributes.def"
+#undef TENURE_ATTRIBUTE
+
+void KernelAttributes::set_max_dynamic_shared_size_bytes(int bytes) const {
+  acquire<Child<KernelImpl>>(*this)->parent.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                                          device_or_current(device_), bytes);
+}
+
+}  // namespace tenure

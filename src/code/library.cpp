@@ -1,0 +1,122 @@
+#include "code/library.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "code/image.hpp"
+#include "driver/context_state.hpp"
+#include "driver/library.hpp"
+#include "lifetime/cache.hpp"
+
+namespace tenure::detail {
+namespace {
+
+constexpr std::size_t kLogSize = 4096;
+
+// The driver would put off these two refusals, perhaps until a launch, and then name no architecture or
+// version.
+void require_device_for(int arch, bool is_ptx, const std::string& description) {
+  if (arch == 0) return;
+  int count = 0;
+  cu::DeviceGetCount(&count);
+  std::string present;
+  for (int device = 0; device < count; ++device) {
+    int major = 0;
+    int minor = 0;
+    cu::DeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    cu::DeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    if (arch <= major * 10 + minor && (is_ptx || arch / 10 == major)) return;
+    const std::string name = cat("sm_", major, minor);
+    if (present.find(name) == std::string::npos) present += cat(present.empty() ? "" : " and ", name);
+  }
+  throw_cuda_error(CUDA_ERROR_NO_BINARY_FOR_GPU, cu::LibraryLoadData.name(),
+                   cat(description, " is for the architecture sm_", arch, ", and this machine has ", present,
+                       ". Compile it again with that as its arch"));
+}
+
+// False for a driver that is later than those we know, which has to speak for itself.
+bool is_too_new(int ptx_version) {
+  const int driver = DriverLibrary::get().version();
+  const int minor = driver % 1000 / 10;
+  if (driver > 13010) return false;
+  return ptx_version > (driver >= 13000 ? 90 + minor : 80 + minor - (minor > 5 ? 1 : 0));
+}
+
+std::string too_new(int ptx_version) {
+  return cat(
+      " is from a newer compiler (PTX ", ptx_version / 10, ".", ptx_version % 10, ") than this driver (CUDA ",
+      cuda_version(DriverLibrary::get().version()),
+      ") can load. Update the driver, use an NVRTC of the driver's version, or compile to a cubin with any "
+      "NVRTC of the driver's major version");
+}
+
+}  // namespace
+
+constinit std::atomic<bool> Library::may_print_{false};
+
+Hold<Library> Library::load(const std::string& name, const std::string& description, const std::string& image,
+                            const std::string& ptx) {
+  require_cuda_usable();
+  Cache::stalling().trim();
+  auto library = make<Library>(name, description, image.size());
+  // A fatbin may be compressed.
+  if (image.find("vprintf") != std::string::npos || (is_binary(image) && arch_of_cubin(image) == 0))
+    may_print_.store(true);
+  const DriverScope scope;
+  if (is_binary(image)) {
+    library->load_binary(image, ptx);
+  } else {
+    library->load_ptx(image);
+  }
+  return library;
+}
+
+void Library::load_ptx(const std::string& ptx) {
+  const PtxHeader header = header_of_ptx(ptx);
+  ptx_version_ = header.version;
+  if (is_too_new(header.version))
+    throw_cuda_error(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, cu::LibraryLoadData.name(),
+                     description_ + too_new(header.version));
+  require_device_for(header.arch, true, description_);
+  log_.resize(kLogSize);
+  jit_values_ = {log_.data(), reinterpret_cast<void*>(kLogSize)};
+  try {
+    cu::LibraryLoadData(&handle, ptx.c_str(), jit_options_.data(), jit_values_.data(), jit_options_.size(),
+                        nullptr, nullptr, 0);
+  } catch (const CudaError& error) {
+    throw explain(error);
+  }
+}
+
+void Library::load_binary(const std::string& binary, const std::string& ptx) {
+  ptx_version_ = header_of_ptx(ptx).version;
+  require_device_for(arch_of_cubin(binary), false, description_);
+  const DriverLibrary& driver = DriverLibrary::get();
+  if (driver.attach_ptx != nullptr && !ptx.empty())
+    driver.attach_ptx(binary.data(), binary.size(), ptx.c_str());
+  try {
+    cu::LibraryLoadData(&handle, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  } catch (const CudaError& error) {
+    throw explain(error);
+  }
+}
+
+CudaError Library::explain(const CudaError& error) const {
+  constexpr std::array kOfTheCode{CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_INVALID_PTX, CUDA_ERROR_INVALID_SOURCE,
+                                  CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_UNSUPPORTED_PTX_VERSION};
+  if (std::ranges::find(kOfTheCode, error.code()) == kOfTheCode.end()) return error;
+  // A cubin loads on any driver of its compiler's major version.
+  const bool is_newer =
+      error.code() == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || is_too_new(ptx_version_ / 10 * 10);
+  const std::string log = log_.substr(0, log_.find('\0'));
+  return {error.code(), error.call(),
+          cat(error.what(), "; ", description_,
+              is_newer && ptx_version_ != 0 ? too_new(ptx_version_) : " cannot be loaded",
+              log.empty() ? "" : "\n\n", log)};
+}
+
+void Library::release() {
+  if (handle != nullptr) cu::LibraryUnload(handle);
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,229 @@
+#include "graph/node_params.hpp"
+
+#include <array>
+
+#include "code/launch_config.hpp"
+#include "memory/buffer.hpp"
+#include "stream/event.hpp"
+#include "stream/host_callback.hpp"
+#include "tenure/device.hpp"
+
+namespace tenure::detail {
+namespace {
+
+// The driver sees only the allocation around a buffer, and a pool's may be far larger.
+void check_extent(const Operand& operand, std::size_t bytes, const char* what) {
+  const auto* buffer = dynamic_cast<const BufferImpl*>(operand.holder.get());
+  if (buffer == nullptr || operand.address - buffer->address >= buffer->size) return;
+  const std::size_t room = buffer->size - (operand.address - buffer->address);
+  if (bytes > room)
+    throw std::invalid_argument(cat("the node reaches ", bytes, " bytes, but its ", what, " has ", room));
+}
+
+// Needs a DriverScope. What the driver does not know is the host's own.
+CUmemorytype memory_type_of(CUdeviceptr address) {
+  unsigned type = 0;
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
+  std::array<void*, 1> values{&type};
+  cu::PointerGetAttributes(names.size(), names.data(), values.data(), address);
+  return type == 0 || type == CU_MEMORYTYPE_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+}
+
+const Resource* first_in_a_context(std::span<const Argument> arguments) {
+  for (const Argument& argument : arguments) {
+    if (argument.resource != nullptr && argument.resource->context() != nullptr) return argument.resource;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void Operation::check(CUresult code, const DriverFunction& function) const {
+  if (code == CUDA_SUCCESS) [[likely]]
+    return;
+  const auto explain = [&](CUgraphNodeType type, CUresult expected, const char* why) {
+    if (params.type == type && code == expected) throw_cuda_error(code, function.name(), why);
+  };
+  explain(CU_GRAPH_NODE_TYPE_GRAPH, CUDA_ERROR_NOT_SUPPORTED,
+          "a graph with allocations or conditionals cannot be embedded");
+  explain(CU_GRAPH_NODE_TYPE_GRAPH, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE,
+          "the new child graph has another shape");
+  explain(CU_GRAPH_NODE_TYPE_CONDITIONAL, CUDA_ERROR_INVALID_VALUE,
+          "a condition serves one node, in the graph that created it or in one within that");
+  explain(CU_GRAPH_NODE_TYPE_MEM_FREE, CUDA_ERROR_INVALID_VALUE,
+          "a graph can free only what a graph has allocated, and only once");
+  auto* kernel = bundle != nullptr ? dynamic_cast<KernelImpl*>(bundle->operand(0)) : nullptr;
+  if (kernel != nullptr)
+    throw_launch_error(code, function, launch_config_of(params.kernel), *kernel, *context);
+  function.check(code);
+}
+
+Operand::Operand(const GraphOperand& given) : address(given.address) {
+  if (given.holder) holder = acquire<Resource>(*given.holder);
+}
+
+Operand::Operand(CUdeviceptr address, const Bundle* bundle, std::size_t position) : address(address) {
+  if (Resource* kept = bundle != nullptr ? bundle->operand(position) : nullptr)
+    holder = Hold<Resource>(*kept);
+}
+
+ContextState& context_for_node(const Resource* hint) {
+  if (ContextState* current = ContextState::current()) return *current;
+  return hint != nullptr && hint->context() != nullptr ? *hint->context() : ContextState::primary(0);
+}
+
+void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& config) {
+  if (config.cluster || config.is_cooperative) {
+    throw NotImplementedError(
+        "a kernel node cannot be given clusters or a cooperative launch; capture the launch with a "
+        "GraphBuilder");
+  }
+  const NativeConfig native(config);
+  params.gridDimX = config.grid.x;
+  params.gridDimY = config.grid.y;
+  params.gridDimZ = config.grid.z;
+  params.blockDimX = config.block.x;
+  params.blockDimY = config.block.y;
+  params.blockDimZ = config.block.z;
+  params.sharedMemBytes = native.config.sharedMemBytes;
+}
+
+LaunchConfig launch_config_of(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
+  return {.grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
+          .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
+          .shmem_size = params.sharedMemBytes};
+}
+
+Launch::Launch(ContextState* context, const LaunchConfig& config, const Kernel& kernel,
+               std::span<const Argument> arguments)
+    : packed_(peek<KernelImpl>(kernel), arguments) {
+  operation.context = context != nullptr ? context : &context_for_node(first_in_a_context(arguments));
+  set_launch_config(operation.params.kernel, config);
+  operation.params.kernel.kern = peek<KernelImpl>(kernel).handle;
+  operation.params.kernel.kernelParams = packed_.pointers();
+}
+
+Operation& Launch::bundled(Shelf* shelf) {
+  const auto operands = packed_.operands();
+  if (shelf != nullptr) operation.bundle = shelf->find(operation.context, operands);
+  if (operation.bundle != nullptr) return operation;
+  operation.bring(make<Bundle>(operation.context, "kernel", operands.front()));
+  for (Resource* operand : operands) operation.bundle->keep_hold(acquire_record(*operand));
+  return operation;
+}
+
+Operation memcpy_operation(ContextState* context, Operand dst, Operand src, std::size_t size) {
+  check_extent(dst, size, "destination");
+  check_extent(src, size, "source");
+  if (context == nullptr) context = &context_for_node(dst.holder.get());
+  Operation operation(CU_GRAPH_NODE_TYPE_MEMCPY, context);
+  operation.params.memcpy.copyCtx = context->handle();
+  CUDA_MEMCPY3D& copy = operation.params.memcpy.copyParams;
+  copy.WidthInBytes = size;
+  copy.Height = copy.Depth = 1;
+  {
+    const DriverScope scope(context);
+    copy.dstMemoryType = memory_type_of(dst.address);
+    copy.srcMemoryType = memory_type_of(src.address);
+  }
+  if (copy.dstMemoryType == CU_MEMORYTYPE_HOST) {
+    copy.dstHost = reinterpret_cast<void*>(dst.address);
+  } else {
+    copy.dstDevice = dst.address;
+  }
+  if (copy.srcMemoryType == CU_MEMORYTYPE_HOST) {
+    copy.srcHost = reinterpret_cast<const void*>(src.address);
+  } else {
+    copy.srcDevice = src.address;
+  }
+  operation.bring(make<Bundle>(context, "memcpy"));
+  operation.bundle->keep_hold(std::move(dst.holder));
+  operation.bundle->keep_hold(std::move(src.holder));
+  return operation;
+}
+
+Operation memset_operation(ContextState* context, Operand dst, const MemsetPattern& pattern) {
+  const auto [value, element_size, width, height, pitch] = pattern;
+  if (element_size != 1 && element_size != 2 && element_size != 4)
+    throw std::invalid_argument(cat("a memset's elements must have 1, 2 or 4 bytes, not ", element_size));
+  if (element_size < 4 && value >> (8 * element_size) != 0)
+    throw std::overflow_error(cat(value, " does not fit an element of ", element_size, " bytes"));
+  std::size_t row = 0;
+  std::size_t extent = 0;
+  if (__builtin_mul_overflow(width, element_size, &row) ||
+      __builtin_mul_overflow(height > 0 ? height - 1 : 0, pitch, &extent) ||
+      __builtin_add_overflow(extent, row, &extent)) {
+    throw std::overflow_error("the memset is larger than the address space");
+  }
+  if (height > 1 && pitch < row)
+    throw std::invalid_argument(cat("a pitch of ", pitch, " bytes is less than a row of ", row));
+  check_extent(dst, extent, "destination");
+
+  if (context == nullptr) context = &context_for_node(dst.holder.get());
+  Operation operation(CU_GRAPH_NODE_TYPE_MEMSET, context);
+  operation.params.memset = {dst.address, pitch, value, element_size, width, height, context->handle()};
+  operation.bring(make<Bundle>(context, "memset"));
+  operation.bundle->keep_hold(std::move(dst.holder));
+  return operation;
+}
+
+Operation host_operation(HostFunction function) {
+  const auto callback = make<HostCallback>(std::move(function));
+  Operation operation(CU_GRAPH_NODE_TYPE_HOST, &context_for_node());
+  operation.params.host.fn = &HostCallback::run;
+  operation.params.host.userData = callback.get();
+  operation.bring(make<Bundle>(nullptr, "callback"));
+  operation.bundle->keep(*callback);
+  return operation;
+}
+
+Operation event_operation(GraphNodeType type, const Event& event) {
+  const auto record = acquire<EventImpl>(event);
+  const bool records = type == GraphNodeType::event_record;
+  Operation operation(static_cast<CUgraphNodeType>(type), record->context());
+  (records ? operation.params.eventRecord.event : operation.params.eventWait.event) = record->handle;
+  if (records) record->share();
+  operation.bring(make<Bundle>(record->context(), records ? "event record" : "event wait"));
+  operation.bundle->keep(*record);
+  return operation;
+}
+
+Operation child_operation(CUgraph child) {
+  Operation operation(CU_GRAPH_NODE_TYPE_GRAPH);
+  operation.params.graph.graph = child;
+  return operation;
+}
+
+Operation alloc_operation(std::size_t size, const GraphAllocOptions& options) {
+  Operation operation(CU_GRAPH_NODE_TYPE_MEM_ALLOC, &context_for_node());
+  const auto on = [](int device) {
+    return CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, Device(device).device_id()};
+  };
+  auto& alloc = operation.params.alloc;
+  alloc.bytesize = size;
+  alloc.poolProps.allocType = options.memory_type == GraphMemoryType::managed ? CU_MEM_ALLOCATION_TYPE_MANAGED
+                                                                              : CU_MEM_ALLOCATION_TYPE_PINNED;
+  alloc.poolProps.location = options.memory_type == GraphMemoryType::host
+                                 ? CUmemLocation{CU_MEM_LOCATION_TYPE_HOST, 0}
+                                 : on(options.device.value_or(operation.context->device()));
+  for (const int peer : options.peer_access)
+    operation.peers.push_back({on(peer), CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  alloc.accessDescs = operation.peers.data();
+  alloc.accessDescCount = operation.peers.size();
+  return operation;
+}
+
+Operation conditional_operation(ContextState* context, const GraphCondition& condition,
+                                GraphConditionalType type, unsigned count) {
+  if (count == 0) throw std::invalid_argument("a switch needs at least one branch");
+  if (context == nullptr) context = &context_for_node();
+  Operation operation(CU_GRAPH_NODE_TYPE_CONDITIONAL, context);
+  operation.params.conditional = {.handle = condition.handle,
+                                  .type = static_cast<CUgraphConditionalNodeType>(type),
+                                  .size = count,
+                                  .ctx = context->handle()};
+  operation.bring(make<Bundle>(context, "conditional", nullptr, Resource::kUnlisted));
+  return operation;
+}
+
+}  // namespace tenure::detail

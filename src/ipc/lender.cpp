@@ -1,0 +1,335 @@
+#include "ipc/lender.hpp"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <map>
+#include <thread>
+#include <vector>
+
+#include "base/text.hpp"
+#include "lifetime/access.hpp"
+#include "lifetime/reaper.hpp"
+
+namespace tenure::detail {
+namespace {
+
+// How long the thread leaves importers waiting while this process is out of file descriptors or memory.
+constexpr auto kRetryPeriod = std::chrono::milliseconds(20);
+
+// Its subject keeps it, so it goes when that does.
+class Offer final : public Resource {
+ public:
+  Offer(Resource& subject, const Name& name, const PoolFile* file, const Terms& terms)
+      : Resource(nullptr, kUnlisted), subject(subject), descriptor(name), file(file), terms_(terms) {
+    Access::pin(subject);
+  }
+  const char* kind() const noexcept override { return "offer"; }
+
+  // The caller holds the subject.
+  Terms terms() const {
+    Terms terms = terms_;
+    if (file != nullptr) {
+      terms.place = file->place;
+      terms.pool = file->uuid();
+    }
+    return terms;
+  }
+
+  Resource& subject;
+  const Name descriptor;
+  const PoolFile* const file;
+
+ private:
+  void release() override;
+
+  const Terms terms_;
+};
+
+// A lease or a ticket, as reports show it.
+class Loan final : public Resource {
+ public:
+  struct Kind {
+    const char* name;
+    const char* holder;
+  };
+  static constexpr Kind kLease{"importer", "that process, until it lets go or exits"};
+  static constexpr Kind kTicket{"unread pickle", "a pickle, until it is read or its pool is closed"};
+
+  Loan(Kind kind, pid_t process, const Offer& offer, Hold<Resource> subject)
+      : Resource(nullptr, 0),
+        offer(offer),
+        kind_(kind),
+        process_(process),
+        slot_(keep_hold(std::move(subject))) {}
+  const char* kind() const noexcept override { return kind_.name; }
+  const char* outside_holder() const noexcept override { return kind_.holder; }
+  std::string name() const override { return process_ > 0 ? cat("process ", process_) : ""; }
+  Hold<Resource> end() noexcept { return replace(slot_, nullptr); }
+
+  const Offer& offer;
+
+ private:
+  const Kind kind_;
+  const pid_t process_;
+  const std::size_t slot_;
+};
+
+using Loans = std::map<std::uint64_t, Hold<Loan>>;
+// Loans that have left the tables, to be dropped once the mutex has been unlocked.
+using Ended = std::vector<Hold<Loan>>;
+
+struct Importer {
+  pid_t process = 0;
+  Socket socket;
+  File exit;  // Takes the socket's place if that closes with leases outstanding.
+  Loans leases;
+};
+
+// The mutex is never held across a driver call, a wait or user code.
+class Lender {
+ public:
+  static Lender& get() { return immortal<Lender>(); }
+
+  // All of these need the mutex.
+  void start();
+  bool is_named(const Token& name) const { return listener_ && name == name_; }
+  const Token& name() const { return name_; }
+  const Offer* find(const Name& name, Hold<Resource>& subject) const;
+  std::uint64_t issue_ticket(const Name& name);
+  void redeem(const Name& name, Ended& ended);
+  // Deals with all that has arrived. False if something has to be tried again.
+  bool serve(Ended& ended) noexcept;
+
+  std::mutex mutex;
+  std::map<Token, const Offer*> offers;
+  std::map<const Resource*, const Offer*> offer_of;
+  Loans tickets;
+
+ private:
+  void run();
+  bool watch(int descriptor) const;
+  void admit();
+  void attend(int descriptor, Ended& ended);
+  void answer(Importer& importer, const Query& query, Ended& ended);
+
+  Token name_{};
+  Socket listener_;
+  File events_;
+  std::map<int, Importer> importers_;  // By the descriptor that is watched.
+  std::uint64_t last_ticket_ = 0;
+};
+
+void Offer::release() {
+  Lender& lender = Lender::get();
+  {
+    const std::lock_guard lock(lender.mutex);
+    lender.offers.erase(descriptor.object);
+    lender.offer_of.erase(&subject);
+  }
+  Access::unpin(subject);
+}
+
+void end_loan(Loans& loans, std::uint64_t number, Ended& ended) {
+  if (auto node = loans.extract(number)) ended.push_back(std::move(node.mapped()));
+}
+
+void Lender::start() {
+  if (listener_) return;
+  name_ = random_token();
+  Socket listener = Socket::listen(socket_name(name_));
+  events_ = File(epoll_create1(EPOLL_CLOEXEC));
+  if (!events_ || !watch(listener.get())) throw_system_error("epoll");
+  start_thread("tenure-lender", [this] { run(); });
+  listener_ = std::move(listener);
+  Reaper::before_drain.store(settle_leases);
+}
+
+void Lender::run() {
+  while (true) {
+    pollfd wanted{.fd = events_.get(), .events = POLLIN};
+    poll(&wanted, 1, -1);
+    if (!may_release() || (wanted.revents & POLLNVAL) != 0) return;
+    Ended ended;
+    std::unique_lock lock(mutex);
+    const bool served = serve(ended);
+    // Importers wait for this thread, so it releases nothing itself. Under the mutex, so that no drain misses
+    // it.
+    for (const auto& loan : ended) Reaper::drop_later(loan->end());
+    lock.unlock();
+    if (!served) std::this_thread::sleep_for(kRetryPeriod);
+  }
+}
+
+bool Lender::watch(int descriptor) const {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
+  return epoll_ctl(events_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0;
+}
+
+bool Lender::serve(Ended& ended) noexcept {
+  if (!listener_) return true;
+  bool served = true;
+  const auto attempt = [&](auto step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      served = false;
+    }
+  };
+  attempt([&] { admit(); });
+  attempt([&] {
+    std::vector<epoll_event> ready(importers_.size() + 1);
+    ready.resize(std::max(epoll_wait(events_.get(), ready.data(), static_cast<int>(ready.size()), 0), 0));
+    for (const epoll_event& event : ready) {
+      if (event.data.fd != listener_.get()) attend(event.data.fd, ended);
+    }
+  });
+  return served;
+}
+
+void Lender::admit() {
+  while (Socket socket = listener_.accept()) {
+    const int descriptor = socket.get();
+    if (watch(descriptor))
+      importers_[descriptor] = {.process = socket.peer_process(), .socket = std::move(socket)};
+  }
+}
+
+void Lender::attend(int descriptor, Ended& ended) {
+  Importer& importer = importers_.at(descriptor);
+  while (importer.socket) {
+    Query query;
+    File unwanted;
+    const Socket::Outcome outcome = importer.socket.receive(query, unwanted);
+    if (outcome == Socket::Outcome::later) return;
+    if (outcome == Socket::Outcome::closed) break;
+    answer(importer, query, ended);
+  }
+  epoll_ctl(events_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+  auto node = importers_.extract(descriptor);
+
+  // A dying process may lose its sockets before its kernels have been stopped, so wait for its very end.
+  if (importer.socket && importer.process > 0 && !importer.leases.empty()) {
+    importer.socket = {};
+    importer.exit = File(static_cast<int>(syscall(SYS_pidfd_open, importer.process, 0)));
+    pollfd wanted{.fd = importer.exit.get(), .events = POLLIN};
+    if (importer.exit && poll(&wanted, 1, 0) != 1 && watch(wanted.fd)) {
+      node.key() = wanted.fd;
+      importers_.insert(std::move(node));
+      return;
+    }
+  }
+  for (auto& [number, lease] : importer.leases) ended.push_back(std::move(lease));
+}
+
+void Lender::answer(Importer& importer, const Query& query, Ended& ended) {
+  end_loan(importer.leases, query.number, ended);
+  if (query.verb == Query::Verb::give_back) return;
+  Reply reply{.number = query.number};
+  int file = -1;
+  Hold<Resource> subject;
+  if (query.verb == Query::Verb::issue_ticket) {
+    reply.granted = reply.ticket = issue_ticket(query.name);
+  } else if (const Offer* offer = find(query.name, subject)) {
+    importer.leases[query.number] = make<Loan>(Loan::kLease, importer.process, *offer, std::move(subject));
+    redeem(query.name, ended);
+    reply.granted = 1;
+    reply.terms = offer->terms();
+    if (offer->file != nullptr) file = offer->file->descriptor();
+  }
+  // Hanging up would end the leases that it is still using.
+  if (importer.socket.send(reply, file) != Socket::Outcome::done) importer.socket.stop_sending();
+}
+
+const Offer* Lender::find(const Name& name, Hold<Resource>& subject) const {
+  const auto found = offers.find(name.object);
+  if (found == offers.end()) return nullptr;
+  const Offer& offer = *found->second;
+  if (offer.descriptor.kind != name.kind || !offer.subject.try_hold_alive()) return nullptr;
+  subject = Hold<Resource>::adopt(&offer.subject);
+  return &offer;
+}
+
+std::uint64_t Lender::issue_ticket(const Name& name) {
+  Hold<Resource> subject;
+  const Offer* offer = find(name, subject);
+  if (offer == nullptr) return 0;
+  tickets[++last_ticket_] = make<Loan>(Loan::kTicket, 0, *offer, std::move(subject));
+  return last_ticket_;
+}
+
+void Lender::redeem(const Name& name, Ended& ended) {
+  const auto ticket = tickets.find(name.ticket);
+  if (ticket != tickets.end() && ticket->second->offer.descriptor.object == name.object) {
+    end_loan(tickets, name.ticket, ended);
+  }
+}
+
+}  // namespace
+
+std::string socket_name(const Token& lender) { return "tenure-" + to_hex(lender); }
+
+Name offer(Resource& subject, Shared kind, const PoolFile* file, FunctionRef<void(Terms&)> describe) {
+  Lender& lender = Lender::get();
+  Terms terms;
+  std::unique_lock lock(lender.mutex);
+  if (!lender.offer_of.contains(&subject)) {
+    lock.unlock();
+    describe(terms);
+    lock.lock();
+  }
+  if (const auto known = lender.offer_of.find(&subject); known != lender.offer_of.end()) {
+    return known->second->descriptor;
+  }
+  lender.start();
+  const Name name{.kind = kind, .lender = lender.name(), .object = random_token()};
+  auto fresh = make<Offer>(subject, name, file, terms);
+  lender.offers[name.object] = lender.offer_of[&subject] = fresh.get();
+  subject.keep_hold(std::move(fresh));
+  return name;
+}
+
+bool is_own(const Name& name) {
+  Lender& lender = Lender::get();
+  const std::lock_guard lock(lender.mutex);
+  return lender.is_named(name.lender);
+}
+
+Hold<Resource> take_back(const Name& name, Terms& terms) {
+  Lender& lender = Lender::get();
+  Hold<Resource> subject;
+  Ended ended;
+  const std::lock_guard lock(lender.mutex);
+  if (const Offer* offer = lender.find(name, subject)) {
+    terms = offer->terms();
+    lender.redeem(name, ended);
+  }
+  return subject;
+}
+
+std::uint64_t issue_own_ticket(const Name& name) {
+  Lender& lender = Lender::get();
+  const std::lock_guard lock(lender.mutex);
+  return lender.issue_ticket(name);
+}
+
+void settle_leases() noexcept {
+  Lender& lender = Lender::get();
+  Ended ended;
+  const std::lock_guard lock(lender.mutex);
+  lender.serve(ended);
+}
+
+void give_up_tickets(const PoolFile& file) noexcept {
+  Lender& lender = Lender::get();
+  Ended ended;
+  const std::lock_guard lock(lender.mutex);
+  for (auto& [number, ticket] : lender.tickets) {
+    if (ticket->offer.file == &file) ended.push_back(std::move(ticket));
+  }
+  std::erase_if(lender.tickets, [](const auto& entry) { return !entry.second; });
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <mutex>
+
+#include "ipc/protocol.hpp"
+#include "ipc/socket.hpp"
+#include "lifetime/resource.hpp"
+
+namespace tenure::detail {
+
+// The file descriptor through which a process maps a shared pool, and what is known of that pool.
+class PoolFile final : public Resource {
+ public:
+  // A UUID of zeros is one that is not known.
+  PoolFile(File file, const PortableLocation& place, const Token& uuid)
+      : Resource(nullptr, kUnlisted), place(place), file_(std::move(file)), uuid_(uuid) {}
+
+  const char* kind() const noexcept override { return "pool's file descriptor"; }
+  int descriptor() const noexcept { return file_.get(); }
+
+  Token uuid() const {
+    const std::lock_guard lock(uuid_lock_);
+    return uuid_;
+  }
+  // False if it has another.
+  bool take_uuid(const Token& uuid) {
+    const std::lock_guard lock(uuid_lock_);
+    if (uuid_ == Token{}) uuid_ = uuid;
+    return uuid_ == uuid;
+  }
+
+  const PortableLocation place;
+
+ private:
+  void release() override { file_ = {}; }
+
+  File file_;
+  mutable SpinLock uuid_lock_;
+  Token uuid_;
+};
+
+}  // namespace tenure::detail

@@ -1,0 +1,219 @@
+#include "ipc/shared_pool.hpp"
+
+#include <fcntl.h>
+
+#include <map>
+
+#include "base/text.hpp"
+#include "ipc/lender.hpp"
+#include "memory/location.hpp"
+#include "tenure/ipc.hpp"
+
+namespace tenure {
+
+using namespace detail;
+
+namespace {
+
+// Keeps none of them alive: a pool leaves as it is released.
+struct Registry {
+  SpinLock lock;
+  std::map<Uuid, Pool*> pools;
+};
+
+// The open pool with that UUID. If there is none, `candidate`, which is then registered.
+Hold<Pool> registered(const Uuid& uuid, Pool* candidate = nullptr) {
+  auto& registry = immortal<Registry>();
+  const std::lock_guard lock(registry.lock);
+  const auto known = registry.pools.find(uuid);
+  if (known != registry.pools.end() && !known->second->is_closed() && known->second->try_hold_alive()) {
+    return Hold<Pool>::adopt(known->second);
+  }
+  if (candidate == nullptr) return {};
+  if (uuid != Uuid{}) registry.pools[uuid] = candidate;
+  return Hold<Pool>(*candidate);
+}
+
+Hold<Pool> map_once(PoolFile& file) {
+  const Uuid uuid = file.uuid();
+  if (auto known = registered(uuid)) return known;
+  return registered(uuid, Pool::map(file).get());
+}
+
+Hold<PoolFile> file_of(Grant& grant) {
+  return make<PoolFile>(std::move(grant.file), grant.terms.place, grant.terms.pool);
+}
+
+// The host would crash on device memory that it took for its own.
+template <class Public>
+void require_kind(const PortableLocation& place) {
+  if (place.on_device() == std::is_same_v<Public, DeviceMemoryResource>) return;
+  throw std::invalid_argument(place.on_device() ? "this pool is of device memory: use DeviceMemoryResource"
+                                                : "this pool is of host memory: use PinnedMemoryResource");
+}
+
+template <class Public>
+Public as(const Hold<Pool>& pool) {
+  require_kind<Public>(pool->file->place);
+  return pool->as<Public>();
+}
+
+Hold<Pool> map_copy_of(int descriptor, const Location& location) {
+  File copy(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  if (!copy) throw_system_error("the allocation handle");
+  return Pool::map(*make<PoolFile>(std::move(copy), PortableLocation(to_driver(location)), Uuid{}));
+}
+
+Hold<Pool> register_pool(const MemoryPool& handle, const Uuid& uuid) {
+  const auto pool = acquire<Pool>(handle);
+  require_shared(*pool);
+  if (auto known = registered(uuid)) return known;
+  if (uuid == Uuid{}) throw std::invalid_argument("the nil UUID names no pool");
+  if (!pool->file->take_uuid(uuid)) {
+    throw std::invalid_argument(
+        cat("this pool's UUID is ", to_hex(pool->file->uuid()), ", not ", to_hex(uuid)));
+  }
+  return registered(uuid, pool.get());
+}
+
+Hold<Pool> look_up(const Uuid& uuid) {
+  require_cuda_usable();
+  if (auto known = registered(uuid)) return known;
+  throw Error(
+      cat("memory resource ", to_hex(uuid), " was not found: no open pool is registered under that UUID"));
+}
+
+std::optional<Uuid> uuid_of(const PoolFile& file) {
+  const Uuid uuid = file.uuid();
+  return uuid == Uuid{} ? std::nullopt : std::optional(uuid);
+}
+
+IpcAllocationHandle handle_to(PoolFile& file) {
+  return to_handle<IpcAllocationHandle>(make<Child<PoolFile>>("IPCAllocationHandle", file));
+}
+
+Hold<Pool> deserialize_pool(std::string_view bytes) {
+  Grant grant = borrow(decode(bytes, Shared::pool));
+  return grant.own ? acquire_record(static_cast<Pool&>(*grant.own)) : pool_of(grant);
+}
+
+}  // namespace
+
+void detail::share(Pool& pool) {
+  int descriptor = -1;
+  {
+    const DriverScope scope;
+    cu::MemPoolExportToShareableHandle(&descriptor, pool.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+  }
+  File exported(descriptor);
+  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  Uuid uuid = random_token();
+  // Version 4 of RFC 9562.
+  uuid[6] = (uuid[6] & 0x0f) | 0x40;
+  uuid[8] = (uuid[8] & 0x3f) | 0x80;
+  const auto file = make<PoolFile>(std::move(exported), PortableLocation(pool.location), uuid);
+  pool.keep(*file);
+  pool.file = file.get();
+  registered(uuid, &pool);
+}
+
+void detail::unregister(const Pool& pool) noexcept {
+  auto& registry = immortal<Registry>();
+  const Uuid uuid = pool.file->uuid();
+  const std::lock_guard lock(registry.lock);
+  const auto known = registry.pools.find(uuid);
+  if (known != registry.pools.end() && known->second == &pool) registry.pools.erase(known);
+}
+
+void detail::require_shared(const Pool& pool) {
+  if (!pool.shared)
+    throw Error("this memory resource is not IPC-enabled: create it with the option ipc_enabled");
+}
+
+Hold<Pool> detail::pool_of(Grant& grant) { return map_once(*file_of(grant)); }
+
+int IpcAllocationHandle::handle() const { return acquire<Child<PoolFile>>(*this)->parent.descriptor(); }
+std::optional<Uuid> IpcAllocationHandle::uuid() const {
+  return uuid_of(acquire<Child<PoolFile>>(*this)->parent);
+}
+
+bool MemoryPool::is_ipc_enabled() const { return peek<Pool>(*this).shared; }
+bool MemoryPool::is_mapped() const { return peek<Pool>(*this).origin == Pool::Origin::mapped; }
+
+std::optional<Uuid> MemoryPool::uuid() const {
+  return is_ipc_enabled() ? uuid_of(*acquire<Pool>(*this)->file) : std::nullopt;
+}
+
+IpcAllocationHandle MemoryPool::allocation_handle() const {
+  const auto pool = acquire<Pool>(*this);
+  require_shared(*pool);
+  return handle_to(*pool->file);
+}
+
+DeviceMemoryResource DeviceMemoryResource::from_allocation_handle(const Device& device,
+                                                                  const IpcAllocationHandle& handle) {
+  const auto held = acquire<Child<PoolFile>>(handle);
+  require_kind<DeviceMemoryResource>(held->parent.place);
+  if (const int actual = held->parent.place.here().id; actual != device.device_id()) {
+    throw std::invalid_argument(cat("this pool is on device ", actual, ", not on device ", device.device_id(),
+                                    ". Map it there, and set peer_accessible_by"));
+  }
+  return as<DeviceMemoryResource>(map_once(held->parent));
+}
+
+DeviceMemoryResource DeviceMemoryResource::from_allocation_handle(const Device& device, int file_descriptor) {
+  return as<DeviceMemoryResource>(map_copy_of(file_descriptor, device));
+}
+
+DeviceMemoryResource DeviceMemoryResource::register_as(const Uuid& uuid) const {
+  return as<DeviceMemoryResource>(register_pool(*this, uuid));
+}
+
+DeviceMemoryResource DeviceMemoryResource::from_registry(const Uuid& uuid) {
+  return as<DeviceMemoryResource>(look_up(uuid));
+}
+
+PinnedMemoryResource PinnedMemoryResource::from_allocation_handle(const IpcAllocationHandle& handle) {
+  return as<PinnedMemoryResource>(map_once(acquire<Child<PoolFile>>(handle)->parent));
+}
+
+PinnedMemoryResource PinnedMemoryResource::from_allocation_handle(int file_descriptor) {
+  return as<PinnedMemoryResource>(map_copy_of(file_descriptor, Host()));
+}
+
+PinnedMemoryResource PinnedMemoryResource::register_as(const Uuid& uuid) const {
+  return as<PinnedMemoryResource>(register_pool(*this, uuid));
+}
+
+PinnedMemoryResource PinnedMemoryResource::from_registry(const Uuid& uuid) {
+  return as<PinnedMemoryResource>(look_up(uuid));
+}
+
+std::string serialize(const MemoryPool& pool) {
+  const auto held = acquire<Pool>(pool);
+  require_shared(*held);
+  return encode_with_ticket(offer(*held, Shared::pool, held->file, [](Terms&) {}));
+}
+
+std::string serialize(const IpcAllocationHandle& handle) {
+  const auto held = acquire<Child<PoolFile>>(handle);
+  return encode_with_ticket(offer(held->parent, Shared::pool_file, &held->parent, [](Terms&) {}));
+}
+
+template <>
+DeviceMemoryResource deserialize(std::string_view bytes) {
+  return as<DeviceMemoryResource>(deserialize_pool(bytes));
+}
+
+template <>
+PinnedMemoryResource deserialize(std::string_view bytes) {
+  return as<PinnedMemoryResource>(deserialize_pool(bytes));
+}
+
+template <>
+IpcAllocationHandle deserialize(std::string_view bytes) {
+  Grant grant = borrow(decode(bytes, Shared::pool_file));
+  return handle_to(grant.own ? static_cast<PoolFile&>(*grant.own) : *file_of(grant));
+}
+
+}  // namespace tenure
