@@ -27,10 +27,11 @@ class Handle {
  public:
   Handle() = default;
   Handle(const Handle& other) noexcept;
-  Handle(Handle&& other) noexcept : record_(std::exchange(other.record_, nullptr)), census_(other.census_) {}
+  Handle(Handle&& other) noexcept
+      : record_(std::exchange(other.record_, nullptr)), snapshot_(other.snapshot_) {}
   Handle& operator=(Handle other) noexcept {
     std::swap(record_, other.record_);
-    std::swap(census_, other.census_);
+    std::swap(snapshot_, other.snapshot_);
     return *this;
   }
   ~Handle() {
@@ -47,7 +48,7 @@ class Handle {
   void drop() noexcept;
 
   detail::Resource* record_ = nullptr;
-  std::uint64_t census_ = 0;  // The censuses numbered above this one have counted this handle.
+  std::uint64_t snapshot_ = 0;  // The snapshots numbered above this one have counted this handle.
 };
 
 }  // namespace tenure

@@ -43,11 +43,11 @@ def gate() -> Iterator[_core.Gate]:
 class _LeakCheck:
     def __init__(self) -> None:
         self.known: set[int] = set()
-        self.censuses: list[_core.Census] = []
+        self.snapshots: list[_core.Snapshot] = []
 
     def accept_what_exists(self) -> None:
-        self.censuses.append(_core.Census())
-        self.known.update(self.censuses[-1].ids)
+        self.snapshots.append(_core.Snapshot())
+        self.known.update(self.snapshots[-1].ids)
 
     # A fixture of a wider scope is set up during the first test that asks for it, but is not that test's.
     @pytest.hookimpl(hookwrapper=True)
@@ -55,7 +55,7 @@ class _LeakCheck:
         if fixturedef.scope == "function":
             yield
             return
-        before = _core.Census()
+        before = _core.Snapshot()
         tests_own = set(before.ids) - self.known
         yield
         self.accept_what_exists()
@@ -67,7 +67,7 @@ class _LeakCheck:
         if item.get_closest_marker("tenure_allow_leaks"):
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self.known, self.censuses = set(), []
+        self.known, self.snapshots = set(), []
         self.accept_what_exists()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         # A failure's traceback keeps the test's variables.

@@ -35,14 +35,14 @@ inline Interpreter& interpreter() noexcept { return *g_interpreter.load(std::mem
 
 // A scope without the interpreter's lock. Open one before any driver call that can block, and before taking a
 // mutex that is held across such a call.
-class Detached {
+class GilRelease {
  public:
-  Detached() noexcept : state_(interpreter().detach()) {}
+  GilRelease() noexcept : state_(interpreter().detach()) {}
   // One that opens only with open(), if ever.
-  explicit Detached(std::defer_lock_t /*later*/) noexcept {}
-  Detached(const Detached&) = delete;
-  Detached& operator=(const Detached&) = delete;
-  ~Detached() {
+  explicit GilRelease(std::defer_lock_t /*later*/) noexcept {}
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease() {
     if (state_ != nullptr) interpreter().attach(state_);
   }
 

@@ -15,7 +15,7 @@ bool wait_until(FunctionRef<bool()> done, Clock::duration limit) {
   constexpr auto kLongestSleep = 1ms;
   constexpr auto kSignalPeriod = 20ms;
 
-  const Detached detached;
+  const GilRelease gil_release;
   if (done()) return true;
   const auto start = Clock::now();
   Clock::duration next_signal_check = kSignalPeriod;

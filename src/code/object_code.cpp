@@ -64,7 +64,7 @@ ObjectCode ObjectCode::from_file(CodeType type, const std::string& path, Options
   std::string code;
   std::string unreadable;
   try {
-    const Detached detached;
+    const GilRelease gil_release;
     code = read_file(path);
   } catch (const std::system_error& error) {
     unreadable = error.what();

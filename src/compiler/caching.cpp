@@ -47,7 +47,7 @@ void add_compiler(Sha256& hash, const std::string& build, const Flags& flags) {
 }
 
 Key key_of(const Source& source, CodeType target, const CacheKeyOptions& more) {
-  const Detached detached;
+  const GilRelease gil_release;
   const ProgramOptions& options = source.options;
   Key key;
   Sha256 hash;

@@ -18,7 +18,7 @@ struct Compiled {
   std::optional<PchStatus> pch_status;
 };
 
-// Good for one compilation. Its Source outlives it. Make it and use it while Detached.
+// Good for one compilation. Its Source outlives it. Make it and use it while GilRelease.
 class Compiler {
  public:
   Compiler() = default;

@@ -145,7 +145,7 @@ FileStreamProgramCache::FileStreamProgramCache(const std::string& path,
     : state_(new State{checked_limit(max_size_bytes),
                        fs::absolute(path.empty() ? user_cache_folder() + "/program-cache" : path)}) {
   refuse_nul(path, "the path");
-  const Detached detached;
+  const GilRelease gil_release;
   std::error_code error;
   fs::create_directories(state_->root, error);
   // A disk that is full or read-only is for put() to report.
@@ -157,7 +157,7 @@ FileStreamProgramCache::FileStreamProgramCache(const std::string& path,
 FileStreamProgramCache::~FileStreamProgramCache() = default;
 
 std::optional<std::string> FileStreamProgramCache::get(std::string_view key) {
-  const Detached detached;
+  const GilRelease gil_release;
   const std::string name = file_name(key);
   const fs::path file = state_->folder / name;
   std::string bytes;
@@ -177,7 +177,7 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
   State& state = *state_;
   std::error_code error;
   {
-    const Detached detached;
+    const GilRelease gil_release;
     const std::string name = file_name(key);
     const bool fits = value.size() <= state.limit;
     if (fits) error = write_entry(state.folder, name, value);
@@ -190,17 +190,17 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
 }
 
 bool FileStreamProgramCache::erase(std::string_view key) {
-  const Detached detached;
+  const GilRelease gil_release;
   return remove_entry(state_->folder / file_name(key));
 }
 
 std::size_t FileStreamProgramCache::size() const {
-  const Detached detached;
+  const GilRelease gil_release;
   return list_entries(state_->folder).size();
 }
 
 void FileStreamProgramCache::clear() {
-  const Detached detached;
+  const GilRelease gil_release;
   for (const Entry& entry : list_entries(state_->folder)) remove_entry(entry.file);
 }
 

@@ -97,7 +97,7 @@ class LinkerImpl final : public Resource {
  public:
   LinkerImpl(std::vector<LinkInput> inputs, ObjectCode::SymbolMapping symbols, LinkerOptions options)
       : Resource(nullptr, 0), inputs_(std::move(inputs)), options_(std::move(options)) {
-    const Detached detached;
+    const GilRelease gil_release;
     require_single_definitions(inputs_);
     outcome_ = run_link(inputs_, options_);
     extras_ = {options_.name, std::move(symbols),
@@ -108,7 +108,7 @@ class LinkerImpl final : public Resource {
   std::string name() const override { return options_.name; }
 
   void* handle() {
-    const Detached detached;
+    const GilRelease gil_release;
     return spare_.handle(inputs_, options_);
   }
 

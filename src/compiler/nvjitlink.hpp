@@ -25,7 +25,7 @@ struct LinkOutcome {
   std::string info_log;
 };
 
-// Throws for an option or an input that is refused. `options` has its arch. Call it while Detached.
+// Throws for an option or an input that is refused. `options` has its arch. Call it while GilRelease.
 //
 // A link begins and ends within this call. nvJitLink 13.0 leaves pointers to one in the storage of the thread
 // that works on it, and that thread's next link crashes if another, such as a collector's, has destroyed it.
@@ -34,7 +34,7 @@ LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& opt
 // An nvJitLinkHandle for a user who asks for one. It is made on first use, and any thread may destroy it.
 class SpareLink {
  public:
-  // Call it while Detached.
+  // Call it while GilRelease.
   void* handle(std::span<const LinkInput> inputs, const LinkerOptions& options);
   void reset() { handle_.reset(); }
 

@@ -24,7 +24,7 @@ std::unique_ptr<Compiler> make_compiler(const Source& source) {
 class ProgramImpl final : public Resource {
  public:
   explicit ProgramImpl(Source given) : Resource(nullptr, 0), source(std::move(given)) {
-    const Detached detached;
+    const GilRelease gil_release;
     first = make_compiler(source);
   }
 
@@ -33,7 +33,7 @@ class ProgramImpl final : public Resource {
 
   // Each compilation has a compiler to itself, so none waits for another, or sees what it left.
   Compiled compile(CodeType target, const std::vector<std::string>& names) {
-    const Detached detached;
+    const GilRelease gil_release;
     Compiled result = first_is_used_.exchange(true) ? make_compiler(source)->compile(target, names)
                                                     : first->compile(target, names);
     const std::lock_guard lock(status_lock_);
@@ -80,7 +80,7 @@ CompilerBackend Program::backend() const { return acquire<ProgramImpl>(*this)->f
 std::optional<PchStatus> Program::pch_status() const { return peek<ProgramImpl>(*this).pch_status(); }
 void* Program::handle() const {
   const auto self = acquire<ProgramImpl>(*this);
-  const Detached detached;
+  const GilRelease gil_release;
   return self->first->handle();
 }
 

@@ -109,7 +109,7 @@ void* ToolkitLibrary::search() const {
 const ToolkitLibrary::Loaded& ToolkitLibrary::loaded() {
   const Loaded* known = loaded_.load();
   if (known != nullptr) return *known;
-  const Detached detached;
+  const GilRelease gil_release;
   void* handle = search();
   link_map* map = nullptr;
   if (dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) throw Error(dlerror());

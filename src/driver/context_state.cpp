@@ -52,7 +52,7 @@ CUcontext current_if_reset() {
   unsigned long long id = 0;
   if (current == nullptr || cu::CtxGetId.attempt(current, &id) != CUDA_ERROR_CONTEXT_IS_DESTROYED)
     return nullptr;
-  const Detached detached;
+  const GilRelease gil_release;
   auto& contexts = immortal<Contexts>();
   const std::lock_guard lock(contexts.mutex);
   const auto is_current = [&](const auto& entry) {
@@ -76,7 +76,7 @@ ContextState& ContextState::of(CUcontext handle) {
   if (t_last != nullptr && t_last->id_ == id && t_last->handle_ == handle && !t_last->known_lost())
     return *t_last;
 
-  const Detached detached;
+  const GilRelease gil_release;
   auto& contexts = immortal<Contexts>();
   const std::lock_guard lock(contexts.mutex);
   ContextState*& state = contexts.by_id[{id, handle}];
@@ -94,7 +94,7 @@ ContextState& ContextState::of(CUcontext handle) {
 
 ContextState& ContextState::primary(int device) {
   require_cuda_usable();
-  const Detached detached;
+  const GilRelease gil_release;
   auto& contexts = immortal<Contexts>();
   std::unique_lock lock(contexts.mutex);
   ContextState* state = contexts.primaries[device];
@@ -132,7 +132,7 @@ ContextState& ContextState::on_device(int device) {
 }
 
 std::vector<ContextState*> ContextState::all() {
-  const Detached detached;
+  const GilRelease gil_release;
   auto& contexts = immortal<Contexts>();
   const std::lock_guard lock(contexts.mutex);
   std::vector<ContextState*> states;

@@ -91,7 +91,7 @@ class DriverScope {
  private:
   void restore() noexcept;
 
-  Detached detached_;
+  GilRelease gil_release_;
   CUcontext previous_ = nullptr;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool switched_ = false;

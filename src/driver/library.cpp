@@ -87,7 +87,7 @@ DriverLibrary::DriverLibrary() {
 const DriverLibrary& DriverLibrary::get() {
   if (g_loaded.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
     if (phase() == Phase::forked) throw_cuda_unusable();
-    const Detached detached;
+    const GilRelease gil_release;
     ++g_users;
     try {
       static const DriverLibrary* const library = new DriverLibrary;

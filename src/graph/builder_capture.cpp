@@ -47,7 +47,7 @@ Session::~Session() { Access::unpin(tree); }
 void Session::release() {
   if (stage != Stage::active) return;
   sign_off();
-  const Detached detached;
+  const GilRelease gil_release;
   origin.timeline->end_capture(*this, [&] {
     // The stream may be left capturing.
     origin.timeline->expose();

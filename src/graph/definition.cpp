@@ -79,7 +79,7 @@ bool GraphPoint::is_valid() const {
   auto& tree = peek<Tree>(*this);
   if (!tree.try_hold()) return false;
   const auto hold = Hold<Tree>::adopt(&tree);
-  const Detached detached;
+  const GilRelease gil_release;
   const std::lock_guard lock(tree.mutex);
   return tree.contains(index_, serial_);
 }

@@ -166,7 +166,7 @@ const char* why_not_updated(CUgraphExecUpdateResult result) {
   if (StreamImpl::resolve(stream)->home->may_have_to_be_current(code)) code = again();
   std::size_t bytes = 0;
   {
-    const Detached detached;
+    const GilRelease gil_release;
     const std::lock_guard lock(graph.mutex);
     bytes = graph.allocation_bytes;
   }

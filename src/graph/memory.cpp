@@ -122,8 +122,8 @@ class GraphAllocator final : public Allocator {
 
   Hold<BufferImpl> allocate(std::size_t size, const Stream& stream) override {
     const auto target = StreamImpl::resolve(stream);
-    if (target->home->device() != nature.device_id) {
-      throw std::invalid_argument(cat("this GraphMemoryResource is of device ", nature.device_id,
+    if (target->home->device() != memory_kind.device_id) {
+      throw std::invalid_argument(cat("this GraphMemoryResource is of device ", memory_kind.device_id,
                                       ", and the stream of device ", target->home->device()));
     }
     const auto session = session_of(*target);

@@ -68,7 +68,7 @@ class ImportedBuffer final : public BufferImpl {
     });
   }
   void release_without_context() override {
-    const Detached detached;
+    const GilRelease gil_release;
     leave([](CUdeviceptr) {});
   }
 
@@ -123,11 +123,11 @@ Buffer import_buffer(std::string_view bytes, Hold<Pool> pool) {
     return to_handle<Buffer>(make_slice(static_cast<BufferImpl&>(*grant.own), name.offset, name.size));
 
   if (!pool) pool = pool_of(grant);
-  if (pool->nature.host_accessible == terms.place.on_device()) {
+  if (pool->memory_kind.host_accessible == terms.place.on_device()) {
     throw std::invalid_argument(cat("the buffer is of ", terms.place.on_device() ? "device" : "host",
                                     " memory, and was given a ", pool->kind()));
   }
-  const int device = terms.place.on_device() ? pool->nature.device_id : Device().device_id();
+  const int device = terms.place.on_device() ? pool->memory_kind.device_id : Device().device_id();
   auto buffer = make<ImportedBuffer>(ContextState::on_device(device), name, *pool, *grant.lease);
   if (terms.size > 0) buffer->map(terms.pointer);
   return to_handle<Buffer>(std::move(buffer));

@@ -11,13 +11,13 @@ namespace tenure::detail {
 
 struct Access {
   static Resource* record(const Handle& handle) noexcept { return handle.record_; }
-  static std::uint64_t census(const Handle& handle) noexcept { return handle.census_; }
+  static std::uint64_t snapshot(const Handle& handle) noexcept { return handle.snapshot_; }
   // Points a handle to a resource that the caller is holding, or has a handle to.
   static void attach(Handle& handle, Resource& resource) noexcept;
   // The same, in exchange for a hold.
   static void adopt(Handle& handle, Hold<Resource> hold) noexcept;
   // Points an empty handle to a record that recycle() had taken, as to a new resource. Since that keeps
-  // nothing, the collector does not care which census has seen the handle.
+  // nothing, the collector does not care which snapshot has seen the handle.
   static void revive(Handle& handle, Resource& resource) noexcept {
     resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
     resource.stage_.store(Resource::Stage::held, std::memory_order_relaxed);

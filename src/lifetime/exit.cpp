@@ -32,7 +32,7 @@ bool driver_is_stuck() noexcept {
   std::vector<Timeline*> busy = Timeline::all();
   std::erase_if(busy, [](const Timeline* timeline) { return timeline->has_ended(timeline->submitted()); });
   if (busy.empty()) return false;
-  const Detached detached;
+  const GilRelease gil_release;
   try {
     std::packaged_task<void()> task([busy] { call_the_driver(busy); });
     const std::future<void> answer = task.get_future();

@@ -10,11 +10,11 @@ namespace detail {
   throw ClosedError("this handle is empty: it was default-constructed or moved from");
 }
 
-// The count comes first: a census that began after the number was read has seen this handle.
+// The count comes first: a snapshot that began after the number was read has seen this handle.
 void Access::attach(Handle& handle, Resource& resource) noexcept {
   resource.add_handle();
   Resource* previous = std::exchange(handle.record_, &resource);
-  handle.census_ = Census::latest();
+  handle.snapshot_ = Snapshot::latest();
   if (previous != nullptr) drop(*previous);
 }
 
@@ -22,7 +22,7 @@ void Access::adopt(Handle& handle, Hold<Resource> hold) noexcept {
   // A closed resource is not kept alive by the new handle, so this hold may be its last.
   if (handle.record_ != nullptr || !hold->become_handle()) return attach(handle, *hold);
   handle.record_ = hold.leak();
-  handle.census_ = Census::latest();
+  handle.snapshot_ = Snapshot::latest();
 }
 
 void Access::close(Resource& resource, CloseOptions options) {

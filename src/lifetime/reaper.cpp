@@ -113,7 +113,7 @@ void Reaper::run_in_background() {
 
 void Reaper::stop(Phase next) noexcept {
   if (phase() >= next) return;
-  const Detached detached;
+  const GilRelease gil_release;
   std::unique_lock lock(mutex_);
   g_phase.store(next);
   wake_.notify_all();

@@ -42,18 +42,18 @@ std::uintptr_t id_of(const void* pointer) { return reinterpret_cast<std::uintptr
 // Why a resource is alive. What holds an unlisted resource counts as holding whatever that one keeps.
 class Causes {
  public:
-  Causes(const Census::Entry& entry, Census::Holders& holders) {
-    std::set<const Census::Entry*> seen;
-    for (std::vector<const Census::Entry*> open{&entry}; !open.empty();) {
-      const Census::Entry& held = *open.back();
+  Causes(const Snapshot::Entry& entry, Snapshot::Holders& holders) {
+    std::set<const Snapshot::Entry*> seen;
+    for (std::vector<const Snapshot::Entry*> open{&entry}; !open.empty();) {
+      const Snapshot::Entry& held = *open.back();
       open.pop_back();
       const auto& next = holders[held.resource];
       handles_ += held.handles;
       if (held.holds > next.size()) outsiders_.insert(held.resource->outside_holder());
       for (const Use use : held.resource->uses()) {
-        if (Census::is_pending(use)) streams_.insert(id_of(use.timeline->stream()));
+        if (Snapshot::is_pending(use)) streams_.insert(id_of(use.timeline->stream()));
       }
-      for (const Census::Entry* holder : next) {
+      for (const Snapshot::Entry* holder : next) {
         if (!seen.insert(holder).second) continue;
         (holder->resource->has(Resource::kUnlisted) ? open : listed_).push_back(holder);
       }
@@ -66,7 +66,7 @@ class Causes {
     info.handles = handles_;
     info.streams.assign(streams_.begin(), streams_.end());
     std::map<std::string, std::size_t> labels;
-    for (const Census::Entry* holder : listed_) {
+    for (const Snapshot::Entry* holder : listed_) {
       const std::string name = holder->resource->name();
       ++labels[cat(holder->resource->kind(), name.empty() ? "" : " (" + name + ")")];
       info.holders.push_back(id_of(holder->resource));
@@ -82,39 +82,39 @@ class Causes {
   std::size_t handles_ = 0;
   std::set<std::string> outsiders_;  // For the holds that are no resource's.
   std::set<std::uintptr_t> streams_;
-  std::vector<const Census::Entry*> listed_;
+  std::vector<const Snapshot::Entry*> listed_;
 };
 
 }  // namespace
 
-constinit std::atomic<std::uint64_t> Census::latest_{0};
+constinit std::atomic<std::uint64_t> Snapshot::latest_{0};
 
-void enlist(Resource& resource) noexcept { Census::add(resource); }
+void register_resource(Resource& resource) noexcept { Snapshot::add(resource); }
 
-void Census::add(Resource& resource) noexcept {
+void Snapshot::add(Resource& resource) noexcept {
   if (phase() == Phase::forked) return;
   resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
   Shard& shard = shard_of(resource);
   const std::lock_guard lock(shard.lock);
-  resource.census_next_ = std::exchange(shard.first, &resource);
-  if (resource.census_next_ != nullptr) resource.census_next_->census_previous_ = &resource;
+  resource.next_registered_ = std::exchange(shard.first, &resource);
+  if (resource.next_registered_ != nullptr) resource.next_registered_->previous_registered_ = &resource;
 }
 
-void Census::remove(Resource& resource) noexcept {
+void Snapshot::remove(Resource& resource) noexcept {
   Shard& shard = shard_of(resource);
   const std::lock_guard lock(shard.lock);
-  Resource* previous = resource.census_previous_;
-  (previous != nullptr ? previous->census_next_ : shard.first) = resource.census_next_;
-  if (resource.census_next_ != nullptr) resource.census_next_->census_previous_ = previous;
+  Resource* previous = resource.previous_registered_;
+  (previous != nullptr ? previous->next_registered_ : shard.first) = resource.next_registered_;
+  if (resource.next_registered_ != nullptr) resource.next_registered_->previous_registered_ = previous;
 }
 
-Census::Census(Purpose purpose) {
+Snapshot::Snapshot(Purpose purpose) {
   if (phase() == Phase::forked) return;
   const bool mark = purpose == Purpose::collection;
   if (mark) number_ = latest_.fetch_add(1) + 1;
   for (Shard& shard : g_shards) {
     const std::lock_guard lock(shard.lock);
-    for (Resource* resource = shard.first; resource != nullptr; resource = resource->census_next_) {
+    for (Resource* resource = shard.first; resource != nullptr; resource = resource->next_registered_) {
       entries_.push_back({resource});
       resource->pin();
     }
@@ -135,38 +135,38 @@ Census::Census(Purpose purpose) {
   }
 }
 
-Census::~Census() {
+Snapshot::~Snapshot() {
   if (phase() == Phase::forked) return;
   for (const Entry& entry : entries_) entry.resource->unpin();
 }
 
-bool Census::is_untouched(const Resource& resource) noexcept {
+bool Snapshot::is_untouched(const Resource& resource) noexcept {
   return (resource.state_.load() & Resource::kUntouched) != 0;
 }
 
-bool Census::is_released(const Resource& resource) noexcept {
+bool Snapshot::is_released(const Resource& resource) noexcept {
   return resource.stage_.load() == Resource::Stage::released;
 }
 
-std::uint32_t Census::handles(const Resource& resource) noexcept {
+std::uint32_t Snapshot::handles(const Resource& resource) noexcept {
   return Resource::handles(resource.state_.load());
 }
 
-bool Census::is_pending(Use use) noexcept {
+bool Snapshot::is_pending(Use use) noexcept {
   const Timeline& timeline = *use.timeline;
   return !timeline.has_ended(use) && !(use.open_ended && timeline.has_ended(timeline.submitted()));
 }
 
-bool Census::is_idle(const Resource& resource) { return std::ranges::none_of(resource.uses(), is_pending); }
+bool Snapshot::is_idle(const Resource& resource) { return std::ranges::none_of(resource.uses(), is_pending); }
 
-void Census::learn_what_has_ended(const Resource& resource) {
+void Snapshot::learn_what_has_ended(const Resource& resource) {
   for (const Use use : resource.uses()) {
     if (use.timeline->has_ended(use)) continue;
     use.timeline->check(use.open_ended ? use.timeline->submitted() + 1 : use.count, Timeline::Effort::query);
   }
 }
 
-Census::Holders Census::holders() const {
+Snapshot::Holders Snapshot::holders() const {
   Holders holders;
   for (const Entry& entry : entries_) {
     for (const Resource* parent : entry.kept) holders[parent].push_back(&entry);
@@ -174,7 +174,7 @@ Census::Holders Census::holders() const {
   return holders;
 }
 
-std::vector<ResourceInfo> Census::describe() const {
+std::vector<ResourceInfo> Snapshot::describe() const {
   Holders holders = this->holders();
   std::vector<ResourceInfo> infos;
   for (const Entry& entry : entries_) {

@@ -12,7 +12,7 @@ namespace tenure::detail {
 
 // A picture of who holds whom, for report() and for Python's collector. It keeps the records, not the
 // resources.
-class Census {
+class Snapshot {
  public:
   struct Entry {
     Resource* resource;
@@ -25,12 +25,12 @@ class Census {
   using Holders = std::unordered_map<const Resource*, std::vector<const Entry*>>;
 
   enum class Purpose { report, collection };
-  explicit Census(Purpose purpose);
-  Census(const Census&) = delete;
-  Census& operator=(const Census&) = delete;
-  ~Census();
+  explicit Snapshot(Purpose purpose);
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot();
 
-  // The number of the latest census for a collection.
+  // The number of the latest snapshot for a collection.
   static std::uint64_t latest() noexcept { return latest_.load(); }
   std::uint64_t number() const noexcept { return number_; }
   const std::vector<Entry>& entries() const noexcept { return entries_; }
@@ -38,7 +38,7 @@ class Census {
   Holders holders() const;
   std::vector<ResourceInfo> describe() const;
 
-  // After a census for a collection: whether the resource has gained no hold or handle since, and keeps no
+  // After a snapshot for a collection: whether the resource has gained no hold or handle since, and keeps no
   // others.
   static bool is_untouched(const Resource& resource) noexcept;
   static bool is_released(const Resource& resource) noexcept;

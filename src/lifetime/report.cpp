@@ -91,11 +91,11 @@ std::string summary_of(const Resources& resources) {
 }  // namespace
 
 Resources report() {
-  const Census census(Census::Purpose::report);
+  const Snapshot snapshot(Snapshot::Purpose::report);
   if (may_release() && !called_by_driver()) {
-    for (const Census::Entry& entry : census.entries()) Census::learn_what_has_ended(*entry.resource);
+    for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::learn_what_has_ended(*entry.resource);
   }
-  return census.describe();
+  return snapshot.describe();
 }
 
 std::string to_table(const Resources& resources) {

@@ -3,12 +3,12 @@
 // all. Holds are ours: a child's on its parent, a graph's on an argument, a call's on what it works with.
 // Pending work takes neither. It stamps the resource with a place on a timeline, and the stamps are read when
 // the resource dies: it is released at once, or parked until they have passed (retirement.hpp). The record
-// outlasts all that for as long as a closed handle or a census points to it.
+// outlasts all that for as long as a closed handle or a snapshot points to it.
 //
 // Note [Locks]
 // Outermost first: the interpreter's lock, an object's own mutex (but see Note [Graphs]), a timeline's
 // submission mutex, its state mutex, the reaper's mutex, spin locks. A mutex that is held across a driver
-// call is waited for only while Detached. Letting go of a Hold or a Handle can run a release, and so user
+// call is waited for only while GilRelease. Letting go of a Hold or a Handle can run a release, and so user
 // code: do it under no lock.
 //
 // Note [Restamping]
@@ -104,7 +104,7 @@ class Resource {
   // Only a caller with a hold may add one; one with a handle must try, which fails once closed.
   void add_hold() noexcept { touched(state_.fetch_add(kHold)); }
   [[nodiscard]] bool try_hold() noexcept;
-  // The same for a record that a table or a census points to: it fails once the resource has died.
+  // The same for a record that a table or a snapshot points to: it fails once the resource has died.
   [[nodiscard]] bool try_hold_alive() noexcept;
   void drop_hold() noexcept;
 
@@ -141,7 +141,7 @@ class Resource {
  private:
   friend struct Access;
   friend class Cache;
-  friend class Census;
+  friend class Snapshot;
   friend class Reaper;
   friend class Retirement;
   friend class Timeline;
@@ -151,7 +151,7 @@ class Resource {
   static constexpr std::uint64_t kHold = 1;
   static constexpr std::uint64_t kHandle = std::uint64_t{1} << 31;
   static constexpr std::uint64_t kClosed = std::uint64_t{1} << 62;
-  // No new hold or handle since a census.
+  // No new hold or handle since a snapshot.
   static constexpr std::uint64_t kUntouched = std::uint64_t{1} << 63;
   static std::uint32_t holds(std::uint64_t state) noexcept { return state % kHandle; }
   static std::uint32_t handles(std::uint64_t state) noexcept { return state % kClosed / kHandle; }
@@ -183,7 +183,7 @@ class Resource {
   void unpin() noexcept;
 
   std::atomic<std::uint64_t> state_{kHold};
-  // Of the record: one until released, one for all closed handles, one for each census or table.
+  // Of the record: one until released, one for all closed handles, one for each snapshot or table.
   std::atomic<std::uint32_t> pins_{1};
   const std::uint16_t traits_;
   std::atomic<Stage> stage_{Stage::held};
@@ -194,8 +194,8 @@ class Resource {
   std::atomic<std::uint32_t> bias_{0};  // The number of uses_[0]'s timeline, if that may restamp it.
   std::uint32_t era_ = 0;     // Once dead: how many drains had begun when it, or what held it, was dropped.
   Resource* next_ = nullptr;  // Once dead: the next in whichever list has it.
-  Resource* census_previous_ = nullptr;
-  Resource* census_next_ = nullptr;
+  Resource* previous_registered_ = nullptr;
+  Resource* next_registered_ = nullptr;
   std::atomic<const char*> origin_{nullptr};
 };
 
@@ -237,13 +237,13 @@ class Hold {
   T* resource_ = nullptr;
 };
 
-void enlist(Resource& resource) noexcept;
+void register_resource(Resource& resource) noexcept;
 
 // The one way to create a resource. Create it first and the driver's object second, so that no failure leaks.
 template <class T, class... Args>
 Hold<T> make(Args&&... args) {
   auto hold = Hold<T>::adopt(new T(std::forward<Args>(args)...));
-  enlist(*hold);
+  register_resource(*hold);
   return hold;
 }
 

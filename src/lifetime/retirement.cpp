@@ -39,11 +39,11 @@ void wait_for_work(const Resource& resource) {
 }
 
 // The resources that hold this one, directly or not. None if the user can still reach any of them.
-std::vector<const Resource*> dropped_holders(const Census& census, const Resource& resource) {
-  Census::Holders holders = census.holders();
+std::vector<const Resource*> dropped_holders(const Snapshot& snapshot, const Resource& resource) {
+  Snapshot::Holders holders = snapshot.holders();
   std::vector<const Resource*> found{&resource};
   for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const Census::Entry* holder : std::exchange(holders[found[next]], {})) {
+    for (const Snapshot::Entry* holder : std::exchange(holders[found[next]], {})) {
       if (holder->handles > 0) return {};
       found.push_back(holder->resource);
     }
@@ -54,8 +54,8 @@ std::vector<const Resource*> dropped_holders(const Census& census, const Resourc
 
 // Pending work defers a release just as well through a parked graph or child.
 void wait_for_dropped_holders(const Resource& resource) {
-  const Census census(Census::Purpose::report);
-  const std::vector<const Resource*> holders = dropped_holders(census, resource);
+  const Snapshot snapshot(Snapshot::Purpose::report);
+  const std::vector<const Resource*> holders = dropped_holders(snapshot, resource);
   for (const Resource* holder : holders) wait_for_work(*holder);
   if (!holders.empty()) Reaper::get().settle();
 }
@@ -311,7 +311,7 @@ void Retirement::fail(const Resource& resource) noexcept {
 }
 
 void Retirement::finish(Resource& resource) noexcept {
-  Census::remove(resource);
+  Snapshot::remove(resource);
   resource.stage_.store(Resource::Stage::released, std::memory_order_relaxed);
   std::unique_lock lock(resource.lock_);
   const auto parents = std::move(resource.kept_);

@@ -26,7 +26,7 @@ Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing
   list_lock.unlock();
   if (timeline.context() != &context) timeline.evict_dropped_events();
 
-  const Detached detached;
+  const GilRelease gil_release;
   const std::scoped_lock lock(timeline.submit_mutex_, timeline.mutex_);
   timeline.fencing_ = fencing;
   timeline.prompt_.store(fencing == Fencing::eager);
@@ -44,7 +44,7 @@ void Timeline::close() {
   std::deque<Fence> fences;
   ContextState& context = *context_.load();
   {
-    const Detached detached;
+    const GilRelease gil_release;
     const std::scoped_lock lock(submit_mutex_, mutex_);
     stream_.store(nullptr);
     mark_completed(submitted());

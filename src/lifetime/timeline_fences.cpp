@@ -38,7 +38,7 @@ struct Unraised {
 Timeline::Progress Timeline::check(std::uint64_t count, Effort effort) noexcept {
   if (has_ended(count)) return Progress::ended;
   const Unraised unraised;
-  const Detached detached;
+  const GilRelease gil_release;
   std::unique_lock lock(mutex_);
   ContextState& context = *context_.load();
   Progress progress = Progress::ended;
@@ -155,7 +155,7 @@ bool Timeline::wait(std::uint64_t count) {
 
 bool Timeline::synchronize_if_idle(Use use) {
   const Unraised unraised;
-  const Detached detached;
+  const GilRelease gil_release;
   const std::unique_lock no_new_work(submit_mutex_, std::try_to_lock);
   if (!no_new_work.owns_lock()) return has_ended(use);
   const std::lock_guard lock(mutex_);

@@ -8,7 +8,7 @@ namespace tenure::detail {
 // What stands behind a BuiltinMemoryResource.
 class Allocator : public Resource {
  public:
-  struct Nature {
+  struct MemoryKind {
     int device_id = -1;
     bool device_accessible = true;
     bool host_accessible = false;
@@ -22,11 +22,11 @@ class Allocator : public Resource {
   // handle.
   virtual std::shared_ptr<MemoryResource> facade() = 0;
 
-  const Nature nature;
+  const MemoryKind memory_kind;
 
  protected:
-  Allocator(ContextState* context, unsigned traits, Nature nature)
-      : Resource(context, traits), nature(nature) {}
+  Allocator(ContextState* context, unsigned traits, MemoryKind memory_kind)
+      : Resource(context, traits), memory_kind(memory_kind) {}
 };
 
 // Tells a checking driver that a block, which it sees as allocated, is in a cache of ours or has left it.

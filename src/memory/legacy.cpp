@@ -63,7 +63,7 @@ class LegacyAllocator : public Allocator {
   }
 
  protected:
-  explicit LegacyAllocator(Nature nature) : Allocator(nullptr, kUnlisted, nature) {}
+  explicit LegacyAllocator(MemoryKind memory_kind) : Allocator(nullptr, kUnlisted, memory_kind) {}
 };
 
 // Sizes within a quarter of each other share blocks.

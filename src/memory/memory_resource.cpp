@@ -93,13 +93,13 @@ void BuiltinMemoryResource::deallocate(CUdeviceptr address, std::size_t size, co
 }
 
 bool BuiltinMemoryResource::is_device_accessible() const {
-  return peek<Allocator>(*this).nature.device_accessible;
+  return peek<Allocator>(*this).memory_kind.device_accessible;
 }
 bool BuiltinMemoryResource::is_host_accessible() const {
-  return peek<Allocator>(*this).nature.host_accessible;
+  return peek<Allocator>(*this).memory_kind.host_accessible;
 }
-bool BuiltinMemoryResource::is_managed() const { return peek<Allocator>(*this).nature.managed; }
-int BuiltinMemoryResource::device_id() const { return peek<Allocator>(*this).nature.device_id; }
+bool BuiltinMemoryResource::is_managed() const { return peek<Allocator>(*this).memory_kind.managed; }
+int BuiltinMemoryResource::device_id() const { return peek<Allocator>(*this).memory_kind.device_id; }
 
 bool BuiltinMemoryResource::operator==(const BuiltinMemoryResource& other) const {
   return Access::record(*this) == Access::record(other);

@@ -44,7 +44,7 @@ Hold<BufferImpl> Pool::allocate(std::size_t size, const Stream& stream) {
   if (auto block = reuse(size, *target)) return block;
   auto block = make<PoolAllocation>(0, size, *this, *target);
   if (size == 0) return block;
-  const Detached detached;
+  const GilRelease gil_release;
   keep_the_peak_true(size);
   allocate_patiently({cu::MemAllocFromPoolAsync, context, size, limit_, true}, [&] {
     Submission submission(*target);

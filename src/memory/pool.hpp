@@ -75,8 +75,8 @@ class Pool final : public Allocator {
 class PoolAllocation : public OwnedBuffer {
  public:
   PoolAllocation(CUdeviceptr address, std::size_t size, Pool& pool, StreamImpl& stream)
-      : OwnedBuffer(stream.home, kCallsDriver | (pool.nature.host_accessible ? kHostReaches : 0), address,
-                    size, pool, stream),
+      : OwnedBuffer(stream.home, kCallsDriver | (pool.memory_kind.host_accessible ? kHostReaches : 0),
+                    address, size, pool, stream),
         pool(pool) {}
 
   std::shared_ptr<MemoryResource> memory_resource() override { return pool.facade(); }

@@ -12,7 +12,7 @@
 namespace tenure::detail {
 namespace {
 
-Allocator::Nature nature_of(const CUmemPoolProps& properties) {
+Allocator::MemoryKind memory_kind_of(const CUmemPoolProps& properties) {
   const bool managed = properties.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
   const bool on_device = properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   return {.device_id = on_device ? properties.location.id : -1,
@@ -24,7 +24,7 @@ std::size_t limit_of(const CUmemPoolProps& properties) {
   // The driver rounds a pool's size up.
   constexpr std::size_t kGranule = std::size_t{32} << 20;
   const std::size_t limit = (properties.maxSize + kGranule - 1) / kGranule * kGranule;
-  if (nature_of(properties).host_accessible) return limit;
+  if (memory_kind_of(properties).host_accessible) return limit;
   const std::size_t total = Device(properties.location.id).total_memory();
   return limit == 0 ? total : std::min(limit, total);
 }
@@ -41,11 +41,11 @@ Pool::Pool(Origin origin, const CUmemPoolProps& properties)
     : Allocator(nullptr,
                 kCallsDriver | kNoticesAbandon | kSynchronizes |
                     (origin == Origin::drivers ? kPermanent | kUnlisted : 0),
-                nature_of(properties)),
+                memory_kind_of(properties)),
       origin(origin),
       location(properties.location),
       shared(properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE),
-      caches_blocks(!shared && !nature.managed),
+      caches_blocks(!shared && !memory_kind.managed),
       limit_(limit_of(properties)) {}
 
 Hold<Pool> Pool::of_driver(CUmemLocation location, CUmemAllocationType type) {
@@ -53,7 +53,7 @@ Hold<Pool> Pool::of_driver(CUmemLocation location, CUmemAllocationType type) {
   const auto pool = make<Pool>(Origin::drivers, CUmemPoolProps{.allocType = type, .location = location});
   {
     const DriverScope scope;
-    if (pool->nature.host_accessible) {
+    if (pool->memory_kind.host_accessible) {
       cu::MemGetMemPool(&pool->handle, &location, type);
       pool->set_first_access();
     } else {
@@ -114,21 +114,21 @@ void Pool::abandoned() noexcept {
 }
 
 const char* Pool::kind() const noexcept {
-  if (nature.managed) return "ManagedMemoryResource";
-  return nature.host_accessible ? "PinnedMemoryResource" : "DeviceMemoryResource";
+  if (memory_kind.managed) return "ManagedMemoryResource";
+  return memory_kind.host_accessible ? "PinnedMemoryResource" : "DeviceMemoryResource";
 }
 
 std::shared_ptr<MemoryResource> Pool::facade() {
-  if (nature.managed) return std::make_shared<ManagedMemoryResource>(as<ManagedMemoryResource>());
-  if (nature.host_accessible) return std::make_shared<PinnedMemoryResource>(as<PinnedMemoryResource>());
+  if (memory_kind.managed) return std::make_shared<ManagedMemoryResource>(as<ManagedMemoryResource>());
+  if (memory_kind.host_accessible) return std::make_shared<PinnedMemoryResource>(as<PinnedMemoryResource>());
   return std::make_shared<DeviceMemoryResource>(as<DeviceMemoryResource>());
 }
 
 // A pool of host memory starts out of every device's reach, and a recycled handle has its last pool's peers.
 void Pool::set_first_access() {
-  if (nature.managed) return;
+  if (memory_kind.managed) return;
   std::vector<int> devices;
-  if (nature.host_accessible) {
+  if (memory_kind.host_accessible) {
     for (const Device& device : Device::get_all_devices()) {
       if (device.properties().memory_pools_supported()) devices.push_back(device.device_id());
     }
@@ -142,7 +142,7 @@ std::vector<int> Pool::peers() const {
   cu::DeviceGetCount(&count);
   std::vector<int> devices;
   for (CUmemLocation peer{CU_MEM_LOCATION_TYPE_DEVICE, 0}; peer.id < count; ++peer.id) {
-    if (peer.id == nature.device_id) continue;
+    if (peer.id == memory_kind.device_id) continue;
     CUmemAccess_flags flags = CU_MEM_ACCESS_FLAGS_PROT_NONE;
     cu::MemPoolGetAccess(&flags, handle, &peer);
     if (flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) devices.push_back(peer.id);
@@ -153,7 +153,7 @@ std::vector<int> Pool::peers() const {
 // In one call, and only what changes: the driver goes through all the pool's mappings for it.
 void Pool::set_peers(const std::vector<int>& devices) {
   std::vector<int> revoked = peers();
-  std::vector<int> seen{nature.device_id};
+  std::vector<int> seen{memory_kind.device_id};
   std::vector<CUmemAccessDesc> changes;
   for (const int device : devices) {
     if (std::erase(revoked, device) == 0 && std::ranges::count(seen, device) == 0) {

@@ -198,7 +198,7 @@ Mappings lay_out(std::span<Mapping* const> old, std::size_t size, const Recipe& 
 class VirtualAllocator final : public Allocator {
  public:
   VirtualAllocator(const Device& device, const Options& options)
-      : Allocator(nullptr, kUnlisted, nature_of(device, options)),
+      : Allocator(nullptr, kUnlisted, memory_kind_of(device, options)),
         device(device),
         recipe_(std::make_shared<Recipe>(device, options)) {}
 
@@ -234,7 +234,7 @@ class VirtualAllocator final : public Allocator {
   const Device device;
 
  private:
-  static Nature nature_of(const Device& device, const Options& options) {
+  static MemoryKind memory_kind_of(const Device& device, const Options& options) {
     const bool on_device = options.location_type == VirtualMemoryLocationType::device;
     return {.device_id = on_device ? device.device_id() : -1,
             .device_accessible = on_device || !options.peers.empty(),

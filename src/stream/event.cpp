@@ -43,7 +43,7 @@ inline bool EventImpl::record_new_on_private(StreamImpl& stream, Event& event) {
   require_cuda_usable();
   if (!context.recently_alive()) [[unlikely]]
     return false;
-  const Detached detached;
+  const GilRelease gil_release;
   const auto pause = timeline.try_pause(stream);
   if (!pause.owns_lock()) [[unlikely]]
     return false;

@@ -44,7 +44,7 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
   ~Submission() { end(); }
 
-  void detach() noexcept { detached_.open(); }
+  void detach() noexcept { gil_release_.open(); }
   CUstream stream() const noexcept { return stream_->handle; }
   ContextState& context() const noexcept { return *stream_->home; }
   bool is_captured() const noexcept { return count_ == 0; }
@@ -109,7 +109,7 @@ class Submission {
   std::uint64_t count_ = 0;
   Capture* capture_ = nullptr;         // Kept by the timeline, or else by the extras.
   LightMutex* repeat_lock_ = nullptr;  // Locked, where the capture owns the resources already.
-  Detached detached_{std::defer_lock};
+  GilRelease gil_release_{std::defer_lock};
   std::optional<Extras> extras_;
 };
 

@@ -45,8 +45,8 @@ DONE:
 
 // One that cannot be loaded here will say so when it is launched.
 void load_every_kernel(ContextState& context) {
-  const Census census(Census::Purpose::report);
-  for (const Census::Entry& entry : census.entries()) {
+  const Snapshot snapshot(Snapshot::Purpose::report);
+  for (const Snapshot::Entry& entry : snapshot.entries()) {
     auto* kernel = dynamic_cast<KernelImpl*>(entry.resource);
     if (kernel == nullptr || !kernel->try_hold_alive()) continue;
     const auto held = Hold<KernelImpl>::adopt(kernel);

@@ -7,7 +7,21 @@ import subprocess
 import pytest
 from programs import ROOT
 
-LAYERS = ["base", "driver", "lifetime", "stream", "device", "code", "memory", "interop", "ipc", "texture", "graph", "compiler", "testing"]
+LAYERS = [
+    "base",
+    "driver",
+    "lifetime",
+    "stream",
+    "device",
+    "code",
+    "memory",
+    "interop",
+    "ipc",
+    "texture",
+    "graph",
+    "compiler",
+    "testing",
+]
 PUBLIC_HEADERS = sorted(ROOT.glob("include/tenure/**/*.hpp"))
 
 

@@ -17,7 +17,7 @@ namespace {
 using namespace detail;
 
 struct Node {
-  const Census::Entry* entry = nullptr;
+  const Snapshot::Entry* entry = nullptr;
   PyObject* shadow = nullptr;
   std::size_t references = 0;
   std::vector<Node*> kept;
@@ -36,7 +36,7 @@ struct Shadow {
 // a release could touch it: to free a buffer there, or to fence an open-ended use.
 bool is_idle(const Node& node) {
   const Resource& resource = *node.entry->resource;
-  if (!node.is_stream) return Census::is_idle(resource);
+  if (!node.is_stream) return Snapshot::is_idle(resource);
   const auto ended = [](Use use) { return use.timeline->has_ended(use); };
   return node.entry->holds == 0 && std::ranges::all_of(resource.uses(), ended);
 }
@@ -44,12 +44,12 @@ bool is_idle(const Node& node) {
 // How many of the shadow's references stand for nothing by now.
 std::size_t void_references(const Node& node) {
   const Resource& resource = *node.entry->resource;
-  if (phase() == Phase::forked || !Census::is_untouched(resource)) return 0;
-  const bool released = Census::is_released(resource);
+  if (phase() == Phase::forked || !Snapshot::is_untouched(resource)) return 0;
+  const bool released = Snapshot::is_released(resource);
   const bool done = released || (resource.is_alive() && is_idle(node));
   const bool shared = node.owner.use_count() > (released ? 0 : 1);
   return (done && !shared ? 1 : 0) + node.entry->handles -
-         std::min(node.entry->handles, Census::handles(resource));
+         std::min(node.entry->handles, Snapshot::handles(resource));
 }
 
 int traverse_shadow(PyObject* self, visitproc visit, void* arg) {
@@ -83,7 +83,7 @@ PyTypeObject* shadow_type() {
 
 class Mirror {
  public:
-  Mirror() : census_(Census::Purpose::collection) {}
+  Mirror() : snapshot_(Snapshot::Purpose::collection) {}
   Mirror(const Mirror&) = delete;
   Mirror& operator=(const Mirror&) = delete;
 
@@ -96,12 +96,12 @@ class Mirror {
   }
 
   void build() {
-    holders_ = census_.holders();
+    holders_ = snapshot_.holders();
     add_holders(add_payloads());
     // Work that has ended without a sync() must not keep a cycle for ever.
     const bool may_ask = !called_by_driver();
     for (auto& [resource, node] : nodes_) {
-      if (may_ask) Census::learn_what_has_ended(*resource);
+      if (may_ask) Snapshot::learn_what_has_ended(*resource);
       node.is_stream = dynamic_cast<const StreamImpl*>(resource) != nullptr;
       node.shadow = PyType_GenericAlloc(shadow_type(), 0);
       if (node.shadow == nullptr) throw nb::python_error();
@@ -114,7 +114,7 @@ class Mirror {
 
   // Null unless the handle is one that the shadow has a reference for.
   PyObject* shadow_of(const Handle& handle) const {
-    if (Access::census(handle) >= census_.number()) return nullptr;
+    if (Access::snapshot(handle) >= snapshot_.number()) return nullptr;
     const auto found = nodes_.find(Access::record(handle));
     return found != nodes_.end() && found->second.entry->handles > 0 ? found->second.shadow : nullptr;
   }
@@ -123,7 +123,7 @@ class Mirror {
   std::vector<Node*> add_payloads() {
     std::vector<Node*> added;
     std::unordered_set<const Decref*> seen;
-    for (const Census::Entry& entry : census_.entries()) {
+    for (const Snapshot::Entry& entry : snapshot_.entries()) {
       const auto* foreign =
           entry.resource->has(Resource::kRunsUserCode) ? dynamic_cast<Foreign*>(entry.resource) : nullptr;
       const Owner owner = foreign != nullptr ? foreign->object() : nullptr;
@@ -139,7 +139,7 @@ class Mirror {
     while (!open.empty()) {
       Node* kept = open.back();
       open.pop_back();
-      for (const Census::Entry* entry : holders_[kept->entry->resource]) {
+      for (const Snapshot::Entry* entry : holders_[kept->entry->resource]) {
         const auto [holder, added] = nodes_.try_emplace(entry->resource, Node{.entry = entry});
         holder->second.kept.push_back(kept);
         if (added) open.push_back(&holder->second);
@@ -150,12 +150,12 @@ class Mirror {
       const Resource* caller = callers.back();
       callers.pop_back();
       if (std::exchange(nodes_[caller].release_calls_python, true)) continue;
-      for (const Census::Entry* entry : holders_[caller]) callers.push_back(entry->resource);
+      for (const Snapshot::Entry* entry : holders_[caller]) callers.push_back(entry->resource);
     }
   }
 
-  Census census_;
-  Census::Holders holders_;
+  Snapshot snapshot_;
+  Snapshot::Holders holders_;
   std::unordered_map<const Resource*, Node> nodes_;
 };
 

@@ -12,7 +12,7 @@
 namespace tenure::python {
 namespace {
 
-using detail::Census;
+using detail::Snapshot;
 
 nb::handle g_report;  // The class.
 
@@ -72,11 +72,12 @@ void bind_lifetime(nb::module_& module) {
   module.def("to_table", render<to_table>, "The resources as plain text.");
   module.def("to_html", render<to_html>, "The resources as an HTML table.");
   module.def("to_dot", render<to_dot>, "The resources as a graph for Graphviz.");
-  nb::class_<Census>(module, "Census", "While it lives, no new resource takes the id of one that exists now.")
-      .def("__init__", [](Census* self) { new (self) Census(Census::Purpose::report); })
+  nb::class_<Snapshot>(module, "Snapshot",
+                       "While it lives, no new resource takes the id of one that exists now.")
+      .def("__init__", [](Snapshot* self) { new (self) Snapshot(Snapshot::Purpose::report); })
       .def_prop_ro(
           "ids",
-          [](const Census& self) {
+          [](const Snapshot& self) {
             std::vector<std::uintptr_t> ids;
             for (const ResourceInfo& info : self.describe()) {
               if (info.state != ResourceInfo::State::cached) ids.push_back(info.id);
