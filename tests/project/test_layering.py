@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from programs import ROOT
 
-LAYERS = [
+LAYERS = ["base", "driver", "lifetime", "stream", "device", "code", "memory", "interop", "ipc", "texture", "graph", "compiler", "testing",]
     "base",
     "driver",
     "lifetime",
