@@ -1,7 +1,5 @@
 #include "memory/pressure.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -33,11 +31,6 @@ namespace {
 }
 
 }  // namespace
-
-std::size_t host_memory() {
-  static const std::size_t bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return bytes;
-}
 
 bool wait_for_host_memory(std::size_t taken, std::size_t size) {
   return size < host_memory() && taken + size > host_memory() / 4 && Reaper::get().wait_for_any();

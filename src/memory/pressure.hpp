@@ -5,6 +5,7 @@
 
 #include "base/function_ref.hpp"
 #include "driver/context_state.hpp"
+#include "platform/machine.hpp"
 
 namespace tenure::detail {
 
@@ -16,7 +17,6 @@ struct Request {
   bool has_record = false;  // The buffer to be is listed already, but it is not in use.
 };
 
-std::size_t host_memory();
 // The system would kill the process before it refused more of its memory, so a producer waits well short of
 // that, for something that is parked. False if there is no need to, or nothing to wait for.
 bool wait_for_host_memory(std::size_t taken, std::size_t size);

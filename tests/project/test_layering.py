@@ -9,6 +9,7 @@ from programs import ROOT
 
 LAYERS = ["base", "driver", "lifetime", "stream", "device", "code", "memory", "interop", "ipc", "texture", "graph", "compiler", "testing",]
     "base",
+    "platform",
     "driver",
     "lifetime",
     "stream",
