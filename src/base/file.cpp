@@ -1,16 +1,11 @@
 #include "base/file.hpp"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/text.hpp"
-#include "tenure/error.hpp"
 
 namespace tenure::detail {
 
@@ -28,19 +23,6 @@ std::string read_file(const std::string& path) {
   std::fclose(file);
   if (code != 0) throw failure(code);
   return bytes;
-}
-
-std::string user_cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && *cache == '/') return cat(cache, "/tenure");
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && *home != '\0') return cat(home, "/.cache/tenure");
-  passwd user{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwuid_r(getuid(), &user, strings.data(), strings.size(), &found);
-  if (found == nullptr) throw Error("this user has no home folder to keep a cache in; set XDG_CACHE_HOME");
-  return cat(user.pw_dir, "/.cache/tenure");
 }
 
 }  // namespace tenure::detail

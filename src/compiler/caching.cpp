@@ -1,5 +1,6 @@
 #include "compiler/caching.hpp"
 
+#include <cstdlib>
 #include <set>
 #include <stdexcept>
 
@@ -12,6 +13,7 @@
 #include "compiler/nvrtc.hpp"
 #include "compiler/nvvm.hpp"
 #include "compiler/options.hpp"
+#include "platform/file_system.hpp"
 
 namespace tenure {
 namespace detail {
@@ -142,6 +144,13 @@ std::string make_program_cache_key(std::string source, SourceType type, ProgramO
 std::uint64_t detail::checked_limit(std::optional<std::uint64_t> max_size_bytes) {
   if (max_size_bytes == 0U) throw std::invalid_argument("max_size_bytes must be positive, if it is given");
   return max_size_bytes.value_or(UINT64_MAX);
+}
+
+std::string detail::user_cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache == '/') return cat(cache, "/tenure");
+  if (const auto home = home_folder()) return *home + "/.cache/tenure";
+  throw Error("this user has no home folder to keep a cache in; set XDG_CACHE_HOME");
 }
 
 }  // namespace tenure

@@ -14,4 +14,7 @@ Compiled compile_through(ProgramCache& cache, const Source& source, CodeType tar
 // A cache's limit, where none is the greatest.
 std::uint64_t checked_limit(std::optional<std::uint64_t> max_size_bytes);
 
+// Returns Tenure's folder under XDG_CACHE_HOME or ~/.cache. The folder may not exist yet.
+std::string user_cache_folder();
+
 }  // namespace tenure::detail

@@ -1,14 +1,8 @@
 // Users keep these files, so format 1 must stay readable: docs/compiling.md gives it, and
 // tests/data/program-cache holds a sample. No lock is needed, since an entry appears whole by a rename. No
 // fsync is, since what a crash tears fails its checksum.
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <cerrno>
 #include <ctime>
 #include <filesystem>
 #include <random>
@@ -20,6 +14,7 @@
 #include "base/text.hpp"
 #include "base/warning.hpp"
 #include "compiler/caching.hpp"
+#include "platform/file_system.hpp"
 
 namespace tenure {
 
@@ -48,30 +43,10 @@ std::string header_for(std::string_view name, std::string_view value) {
   return cat(kMark, Sha256().add(name).add(value).digest());
 }
 
-// The kernel's own stamps are too coarse to order uses, but are all that another user's file allows.
-void mark_used(const fs::path& file) {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  const std::array times{now, now};
-  if (utimensat(AT_FDCWD, file.c_str(), times.data(), 0) != 0) utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
-}
-
-// Leaves errno set if it fails.
-bool write_new_file(const fs::path& file, std::string_view bytes) {
-  const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0) return false;
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) break;
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-  return close(descriptor) == 0 && bytes.empty();
-}
-
 struct Entry {
   fs::path file;
   std::uint64_t bytes;
-  std::pair<std::time_t, long> used;
+  FileTime used;
 };
 
 // Removes the drafts of dead writers on its way. Any other file is not ours, and is left alone.
@@ -81,16 +56,15 @@ std::vector<Entry> list_entries(const fs::path& folder) {
   for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
        at.increment(error)) {
     const std::string name = at->path().filename();
-    struct stat status{};
-    if (std::min(name.find_first_not_of(kDigits), name.size()) != kNameSize ||
-        stat(at->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-      continue;
+    if (std::min(name.find_first_not_of(kDigits), name.size()) != kNameSize) continue;
+    const auto status = file_status(at->path());
+    if (!status || !status->is_regular) continue;
     if (name.size() == kNameSize) {
-      entries.push_back({at->path(),
-                         std::max<std::uint64_t>(status.st_size, kHeaderSize) - kHeaderSize,
-                         {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}});
-    } else if (name.ends_with(kDraftSuffix) && status.st_mtime + kDraftSeconds < std::time(nullptr)) {
-      unlink(at->path().c_str());
+      entries.push_back(
+          {at->path(), std::max<std::uint64_t>(status->size, kHeaderSize) - kHeaderSize, status->modified});
+    } else if (name.ends_with(kDraftSuffix) &&
+               status->modified.seconds < std::time(nullptr) - kDraftSeconds) {
+      remove_file(at->path());
     }
   }
   return entries;
@@ -102,15 +76,18 @@ void trim(const fs::path& folder, std::uint64_t limit) {
   std::uint64_t bytes = 0;
   for (const Entry& entry : entries) {
     bytes += entry.bytes;
-    if (bytes > limit) unlink(entry.file.c_str());
+    if (bytes > limit) remove_file(entry.file);
   }
 }
 
 // Whether there was such a file.
 bool remove_entry(const fs::path& file) {
-  if (unlink(file.c_str()) == 0) return true;
-  if (errno == ENOENT || errno == ENOTDIR || errno == EISDIR) return false;
-  throw std::system_error(errno, std::generic_category(), cat("cannot remove '", file.native(), "'"));
+  const std::error_code error = remove_file(file);
+  if (!error) return true;
+  if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory ||
+      error == std::errc::is_a_directory)
+    return false;
+  throw std::system_error(error, cat("cannot remove '", file.native(), "'"));
 }
 
 std::error_code write_entry(const fs::path& folder, const std::string& name, std::string_view value) {
@@ -120,13 +97,12 @@ std::error_code write_entry(const fs::path& folder, const std::string& name, std
   // Processes in different containers may have the same id.
   std::random_device random;
   const fs::path draft = folder / cat(name, ".", random(), "-", random(), kDraftSuffix);
-  if (write_new_file(draft, cat(header_for(name, value), value))) {
-    mark_used(draft);
+  error = write_new_file(draft, cat(header_for(name, value), value));
+  if (!error) {
+    touch_file(draft);
     fs::rename(draft, folder / name, error);
-  } else {
-    error.assign(errno, std::generic_category());
   }
-  if (error) unlink(draft.c_str());
+  if (error) remove_file(draft);
   return error;
 }
 
@@ -169,7 +145,7 @@ std::optional<std::string> FileStreamProgramCache::get(std::string_view key) {
   }
   std::string value = bytes.substr(std::min(kHeaderSize, bytes.size()));
   if (!bytes.starts_with(header_for(name, value))) return {};
-  mark_used(file);
+  touch_file(file);
   return value;
 }
 
@@ -182,7 +158,7 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
     const bool fits = value.size() <= state.limit;
     if (fits) error = write_entry(state.folder, name, value);
     // An earlier value must not pass for this one.
-    if (error || !fits) unlink((state.folder / name).c_str());
+    if (error || !fits) remove_file(state.folder / name);
     if (!state.has_written.exchange(true) || state.limit != UINT64_MAX) trim(state.folder, state.limit);
   }
   if (error && !state.has_warned.exchange(true))

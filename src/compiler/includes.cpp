@@ -1,7 +1,5 @@
 #include "compiler/includes.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cctype>
 #include <deque>
@@ -15,6 +13,7 @@
 #include "base/text.hpp"
 #include "code/image.hpp"
 #include "compiler/toolkit.hpp"
+#include "platform/file_system.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -112,12 +111,11 @@ class Scanner {
   }
 
   void read(const std::string& path) {
-    struct stat status{};
-    struct stat folder{};
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-    stat(folder_of(path).c_str(), &folder);
+    const auto status = file_status(path);
+    if (!status || !status->is_regular) return;
+    const FileStatus folder = file_status(folder_of(path)).value_or(FileStatus{});
     // Headers that include each other by way of ".." have endlessly many paths.
-    File& file = files_[cat(folder.st_dev, " ", folder.st_ino, " ", path.substr(path.rfind('/')))];
+    File& file = files_[cat(folder.device, " ", folder.inode, " ", path.substr(path.rfind('/')))];
     files_by_path_[path] = &file;
     if (file.path.empty()) {
       file.path = path;
@@ -132,7 +130,7 @@ class Scanner {
       }
     }
     contents_.add_field(path).add_field(file.digest);
-    times_.add_field(cat(status.st_ino, " ", status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec));
+    times_.add_field(cat(status->inode, " ", status->changed.seconds, " ", status->changed.nanoseconds));
   }
 
   // The text goes under the file's whole path, so that its own includes are looked for beside it.

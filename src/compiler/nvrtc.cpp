@@ -1,13 +1,12 @@
 #include "compiler/nvrtc.hpp"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <stdexcept>
 
-#include "base/file.hpp"
 #include "base/text.hpp"
 #include "code/image.hpp"
+#include "compiler/caching.hpp"
 #include "compiler/includes.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
@@ -36,8 +35,7 @@ void check(nvrtcResult code, const char* call, const std::string& log = {}) {
 // NVRTC asks the loader for its built-ins by name, which fails where the loader does not search its folder.
 void load_builtins() {
   const CompilerInfo info = nvrtc_info();
-  dlopen(cat(folder_of(info.path), "/libnvrtc-builtins.so.", info.major, ".", info.minor).c_str(),
-         RTLD_NOW | RTLD_LOCAL);
+  SharedLibrary::load(cat(folder_of(info.path), "/libnvrtc-builtins.so.", info.major, ".", info.minor));
 }
 
 using Headers = std::map<std::string, std::string>;

@@ -1,13 +1,13 @@
 #include "compiler/nvvm.hpp"
 
 #include <nvvm.h>
-#include <unistd.h>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "code/image.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
+#include "platform/file_system.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -83,7 +83,7 @@ std::string find_libdevice() {
   for (const std::string& root : toolkit_roots()) paths.push_back(cat(root, "/nvvm", kFile));
   std::string tried;
   for (const std::string& path : paths) {
-    if (access(path.c_str(), R_OK) == 0) return path;
+    if (is_readable(path)) return path;
     tried += "\n  " + path;
   }
   const ToolkitFinder* finder = g_toolkit_finder.load();

@@ -1,12 +1,8 @@
 #include "compiler/toolkit.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <array>
 #include <cstdlib>
 #include <memory>
-#include <span>
 
 #include "base/file.hpp"
 #include "base/interpreter.hpp"
@@ -22,39 +18,12 @@ constinit std::atomic<const ToolkitFinder*> g_toolkit_finder{nullptr};
 namespace {
 
 // This library is site-packages/tenure/lib/libtenure.so, where it came in a wheel.
-std::string site_packages() {
-  Dl_info info{};
-  if (dladdr(reinterpret_cast<void*>(&site_packages), &info) == 0) return {};
-  return folder_of(info.dli_fname) + "/../..";
-}
-
-void* open(const std::string& name, int flags = 0) {
-  return dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
-}
-
-// The notes of a library as it is in memory, if its build id is among them.
-std::string notes_with_build_id(const dl_phdr_info& library) {
-  for (const ElfW(Phdr) & segment : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const std::string_view notes(reinterpret_cast<const char*>(library.dlpi_addr + segment.p_vaddr),
-                                 segment.p_memsz);
-    // NT_GNU_BUILD_ID, and the name of its vendor.
-    if (notes.find(std::string_view("\3\0\0\0GNU\0", 8)) != std::string_view::npos) return std::string(notes);
-  }
-  return {};
-}
+std::string site_packages() { return folder_of(own_library_path()) + "/../.."; }
 
 // The file is the second choice, since an upgrade may have replaced it since it was loaded.
-std::string build_of(const link_map& map) {
-  std::pair<ElfW(Addr), std::string> search{map.l_addr, ""};
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
-        auto& [address, notes] = *static_cast<decltype(search)*>(data);
-        if (library->dlpi_addr == address) notes = notes_with_build_id(*library);
-        return 0;
-      },
-      &search);
-  return !search.second.empty() ? search.second : Sha256().add(read_file(map.l_name)).digest();
+std::string build_of(const SharedLibrary& library) {
+  const std::string notes = library.build_id_notes();
+  return !notes.empty() ? notes : Sha256().add(read_file(library.path())).digest();
 }
 
 }  // namespace
@@ -74,28 +43,28 @@ std::vector<std::string> toolkit_roots() {
   return roots;
 }
 
-void* ToolkitLibrary::search() const {
+SharedLibrary ToolkitLibrary::search() const {
   // A driver runs what compilers of its own major version make, and nothing from later ones.
   const auto majors =
       DriverLibrary::installed_version() / 1000 == 12 ? std::array{12, 13} : std::array{13, 12};
   const ToolkitFinder* finder = g_toolkit_finder.load();
   std::string tried;
   const auto attempt = [&](const std::string& name) {
-    void* handle = open(name);
-    if (handle == nullptr) tried += cat("\n  ", dlerror());
-    return handle;
+    const auto library = SharedLibrary::load(name);
+    if (!library) tried += cat("\n  ", SharedLibrary::last_error());
+    return library;
   };
   for (const int major : majors) {
     const std::string file =
         cat("lib", description_.name, ".so.", description_.abi != 0 ? description_.abi : major);
     const std::string wheel = major == 12 ? description_.cuda12_folder : cat("cu", major, "/lib");
-    if (void* handle = open(file, RTLD_NOLOAD)) return handle;
-    if (void* handle = attempt(cat(site_packages(), "/nvidia/", wheel, "/", file))) return handle;
+    if (const auto library = SharedLibrary::find_loaded(file)) return library;
+    if (const auto library = attempt(cat(site_packages(), "/nvidia/", wheel, "/", file))) return library;
     if (finder != nullptr && major == majors[0]) finder->load(description_.name);
-    if (void* handle = attempt(file)) return handle;
+    if (const auto library = attempt(file)) return library;
     for (const std::string& root : toolkit_roots()) {
       for (const char* folder : {"/lib64/", "/lib/", "/nvvm/lib64/"}) {
-        if (void* handle = attempt(cat(root, folder, file))) return handle;
+        if (const auto library = attempt(cat(root, folder, file))) return library;
       }
     }
   }
@@ -110,17 +79,15 @@ const ToolkitLibrary::Loaded& ToolkitLibrary::loaded() {
   const Loaded* known = loaded_.load();
   if (known != nullptr) return *known;
   const GilRelease gil_release;
-  void* handle = search();
-  link_map* map = nullptr;
-  if (dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) throw Error(dlerror());
-  auto found = std::make_unique<Loaded>(Loaded{handle, map->l_name, build_of(*map)});
+  const SharedLibrary library = search();
+  auto found = std::make_unique<Loaded>(Loaded{library, library.path(), build_of(library)});
   return loaded_.compare_exchange_strong(known, found.get()) ? *found.release() : *known;
 }
 
-bool ToolkitLibrary::has(const char* symbol) { return dlsym(loaded().handle, symbol) != nullptr; }
+bool ToolkitLibrary::has(const char* symbol) { return loaded().library.symbol(symbol) != nullptr; }
 
 void* ToolkitLibrary::address(const char* symbol) {
-  void* found = dlsym(loaded().handle, symbol);
+  void* found = loaded().library.symbol(symbol);
   if (found == nullptr) throw Error(cat(path(), " is too old: it has no ", symbol));
   return found;
 }

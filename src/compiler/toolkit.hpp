@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "platform/shared_library.hpp"
+
 namespace tenure::detail {
 
 class ToolkitLibrary {
@@ -31,13 +33,13 @@ class ToolkitLibrary {
 
  private:
   struct Loaded {
-    void* handle;
+    SharedLibrary library;
     std::string path;
     std::string build;
   };
 
   const Loaded& loaded();
-  void* search() const;
+  SharedLibrary search() const;
   void* address(const char* symbol);
 
   const Description description_;

@@ -1,7 +1,5 @@
 #include "driver/interceptor.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <mutex>
 #include <thread>
@@ -9,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "driver/library.hpp"
+#include "platform/fork.hpp"
 #include "tenure/testing.hpp"
 
 namespace tenure {
@@ -44,7 +43,8 @@ struct Interceptors {
   // A child leaves the blocks that it was forked in, whatever the parent's other threads were calling.
   Interceptors() {
     const auto unlock = [] { immortal<Interceptors>().mutex.unlock(); };
-    pthread_atfork([] { immortal<Interceptors>().mutex.lock(); }, unlock, unlock);
+    add_fork_hooks(
+        {.before = [] { immortal<Interceptors>().mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
   }
 
   void add(Interceptor& interceptor) {

@@ -1,12 +1,11 @@
 #include "driver/library.hpp"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <cstdlib>
 
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
+#include "platform/fork.hpp"
+#include "platform/shared_library.hpp"
 #include "tenure/system.hpp"
 
 namespace tenure::detail {
@@ -21,15 +20,10 @@ constinit std::atomic<const DriverLibrary*> g_loaded{nullptr};
 
 // Before any thread can be loading: a child would wait for that thread for ever.
 [[gnu::constructor]] void watch_forks() {
-  pthread_atfork(nullptr, nullptr, [] {
+  add_fork_hooks({.in_child = [] {
     g_is_child.store(true);
     if (g_users.load() > 0) enter_forked_phase();
-  });
-}
-
-std::string file_of(void* symbol) {
-  Dl_info info{};
-  return dladdr(symbol, &info) != 0 ? info.dli_fname : "";
+  }});
 }
 
 std::string chosen_library() {
@@ -37,7 +31,7 @@ std::string chosen_library() {
   const std::string_view choice = setting != nullptr ? setting : "";
   if (choice.empty() || choice == "cuda") return "libcuda.so.1";
   if (choice != "sim") return std::string(choice);
-  const std::string own = file_of(reinterpret_cast<void*>(&chosen_library));
+  const std::string own = own_library_path();
   return own.substr(0, own.rfind('/') + 1) + "libtenure_sim.so";
 }
 
@@ -50,14 +44,14 @@ Pointer typed(void* address) {
 
 DriverLibrary::DriverLibrary() {
   const std::string name = chosen_library();
-  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
+  const auto library = SharedLibrary::load(name);
+  if (!library) {
     throw CudaError(CUDA_ERROR_NO_DEVICE, "dlopen",
-                    cat("no CUDA driver: looked for ", name, " (", dlerror(),
+                    cat("no CUDA driver: looked for ", name, " (", SharedLibrary::last_error(),
                         "). TENURE_DRIVER may be 'cuda', 'sim' or a library's path.", kWayOut));
   }
-  void* entry = dlsym(library, "cuGetProcAddress_v2");
-  const auto get_version = typed<PFN_cuDriverGetVersion_v2020>(dlsym(library, "cuDriverGetVersion"));
+  void* entry = library.symbol("cuGetProcAddress_v2");
+  const auto get_version = typed<PFN_cuDriverGetVersion_v2020>(library.symbol("cuDriverGetVersion"));
   const bool is_driver = get_version != nullptr && get_version(&version_) == CUDA_SUCCESS;
   if (!is_driver || entry == nullptr || version_ < kOldestDriver) {
     throw CudaError(
@@ -66,7 +60,7 @@ DriverLibrary::DriverLibrary() {
             is_driver ? " is a driver for CUDA " + cuda_version(version_) : " is no working CUDA driver",
             "; Tenure needs one for CUDA ", cuda_version(kOldestDriver), " or later.", kWayOut));
   }
-  path_ = file_of(entry);
+  path_ = library_path_of(entry);
   get_proc_address_ = typed<PFN_cuGetProcAddress_v12000>(entry);
 
   const auto init = typed<PFN_cuInit_v2000>(find("cuInit", 2000));
@@ -103,9 +97,9 @@ const DriverLibrary& DriverLibrary::get() {
 bool DriverLibrary::is_loaded() noexcept { return g_loaded.load() != nullptr; }
 
 int DriverLibrary::installed_version() {
-  void* library = dlopen(chosen_library().c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return 0;
-  const auto get_version = typed<PFN_cuDriverGetVersion_v2020>(dlsym(library, "cuDriverGetVersion"));
+  const auto library = SharedLibrary::load(chosen_library());
+  if (!library) return 0;
+  const auto get_version = typed<PFN_cuDriverGetVersion_v2020>(library.symbol("cuDriverGetVersion"));
   int version = 0;
   return get_version != nullptr && get_version(&version) == CUDA_SUCCESS ? version : 0;
 }

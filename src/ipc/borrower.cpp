@@ -1,5 +1,6 @@
 #include "ipc/borrower.hpp"
 
+#include <cerrno>
 #include <deque>
 #include <map>
 #include <memory>
@@ -9,6 +10,8 @@
 #include "base/text.hpp"
 #include "base/wait.hpp"
 #include "ipc/lender.hpp"
+#include "platform/socket.hpp"
+#include "platform/thread.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -87,7 +90,9 @@ void Link::post(const Query& query) {
   const std::lock_guard lock(mutex_);
   unsent_.push_back(query);
   if (flush() || flushing_) return;
-  start_thread("tenure-borrower", [self = shared_from_this()] { self->flush_in_background(); });
+  start_background_thread("tenure-borrower", [self = shared_from_this()] {
+    self->flush_in_background();
+  }).detach();
   flushing_ = true;
 }
 

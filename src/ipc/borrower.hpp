@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ipc/protocol.hpp"
-#include "ipc/socket.hpp"
 #include "lifetime/resource.hpp"
+#include "platform/file.hpp"
 
 namespace tenure::detail {
 

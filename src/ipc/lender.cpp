@@ -1,10 +1,5 @@
 #include "ipc/lender.hpp"
 
-#include <poll.h>
-#include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <map>
 #include <thread>
 #include <vector>
@@ -12,6 +7,9 @@
 #include "base/text.hpp"
 #include "lifetime/access.hpp"
 #include "lifetime/reaper.hpp"
+#include "platform/poller.hpp"
+#include "platform/socket.hpp"
+#include "platform/thread.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -58,7 +56,7 @@ class Loan final : public Resource {
   static constexpr Kind kLease{"importer", "that process, until it lets go or exits"};
   static constexpr Kind kTicket{"unread pickle", "a pickle, until it is read or its pool is closed"};
 
-  Loan(Kind kind, pid_t process, const Offer& offer, Hold<Resource> subject)
+  Loan(Kind kind, int process, const Offer& offer, Hold<Resource> subject)
       : Resource(nullptr, 0),
         offer(offer),
         kind_(kind),
@@ -73,7 +71,7 @@ class Loan final : public Resource {
 
  private:
   const Kind kind_;
-  const pid_t process_;
+  const int process_;
   const std::size_t slot_;
 };
 
@@ -82,7 +80,7 @@ using Loans = std::map<std::uint64_t, Hold<Loan>>;
 using Ended = std::vector<Hold<Loan>>;
 
 struct Importer {
-  pid_t process = 0;
+  int process = 0;
   Socket socket;
   File exit;  // Takes the socket's place if that closes with leases outstanding.
   Loans leases;
@@ -110,14 +108,13 @@ class Lender {
 
  private:
   void run();
-  bool watch(int descriptor) const;
   void admit();
   void attend(int descriptor, Ended& ended);
   void answer(Importer& importer, const Query& query, Ended& ended);
 
   Token name_{};
   Socket listener_;
-  File events_;
+  Poller poller_;
   std::map<int, Importer> importers_;  // By the descriptor that is watched.
   std::uint64_t last_ticket_ = 0;
 };
@@ -140,18 +137,15 @@ void Lender::start() {
   if (listener_) return;
   name_ = random_token();
   Socket listener = Socket::listen(socket_name(name_));
-  events_ = File(epoll_create1(EPOLL_CLOEXEC));
-  if (!events_ || !watch(listener.get())) throw_system_error("epoll");
-  start_thread("tenure-lender", [this] { run(); });
+  poller_ = Poller::create();
+  if (!poller_.add(listener.get())) throw_system_error("epoll");
+  start_background_thread("tenure-lender", [this] { run(); }).detach();
   listener_ = std::move(listener);
   Reaper::before_drain.store(settle_leases);
 }
 
 void Lender::run() {
-  while (true) {
-    pollfd wanted{.fd = events_.get(), .events = POLLIN};
-    poll(&wanted, 1, -1);
-    if (!may_release() || (wanted.revents & POLLNVAL) != 0) return;
+  while (poller_.wait() && may_release()) {
     Ended ended;
     std::unique_lock lock(mutex);
     const bool served = serve(ended);
@@ -161,11 +155,6 @@ void Lender::run() {
     lock.unlock();
     if (!served) std::this_thread::sleep_for(kRetryPeriod);
   }
-}
-
-bool Lender::watch(int descriptor) const {
-  epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
-  return epoll_ctl(events_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
 bool Lender::serve(Ended& ended) noexcept {
@@ -180,10 +169,8 @@ bool Lender::serve(Ended& ended) noexcept {
   };
   attempt([&] { admit(); });
   attempt([&] {
-    std::vector<epoll_event> ready(importers_.size() + 1);
-    ready.resize(std::max(epoll_wait(events_.get(), ready.data(), static_cast<int>(ready.size()), 0), 0));
-    for (const epoll_event& event : ready) {
-      if (event.data.fd != listener_.get()) attend(event.data.fd, ended);
+    for (const int descriptor : poller_.ready(importers_.size() + 1)) {
+      if (descriptor != listener_.get()) attend(descriptor, ended);
     }
   });
   return served;
@@ -192,7 +179,7 @@ bool Lender::serve(Ended& ended) noexcept {
 void Lender::admit() {
   while (Socket socket = listener_.accept()) {
     const int descriptor = socket.get();
-    if (watch(descriptor))
+    if (poller_.add(descriptor))
       importers_[descriptor] = {.process = socket.peer_process(), .socket = std::move(socket)};
   }
 }
@@ -207,16 +194,15 @@ void Lender::attend(int descriptor, Ended& ended) {
     if (outcome == Socket::Outcome::closed) break;
     answer(importer, query, ended);
   }
-  epoll_ctl(events_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+  poller_.remove(descriptor);
   auto node = importers_.extract(descriptor);
 
   // A dying process may lose its sockets before its kernels have been stopped, so wait for its very end.
   if (importer.socket && importer.process > 0 && !importer.leases.empty()) {
     importer.socket = {};
-    importer.exit = File(static_cast<int>(syscall(SYS_pidfd_open, importer.process, 0)));
-    pollfd wanted{.fd = importer.exit.get(), .events = POLLIN};
-    if (importer.exit && poll(&wanted, 1, 0) != 1 && watch(wanted.fd)) {
-      node.key() = wanted.fd;
+    importer.exit = watch_process(importer.process);
+    if (importer.exit && poller_.add(importer.exit.get())) {
+      node.key() = importer.exit.get();
       importers_.insert(std::move(node));
       return;
     }

@@ -2,9 +2,10 @@
 
 #include <mutex>
 
+#include "base/spin_lock.hpp"
 #include "ipc/protocol.hpp"
-#include "ipc/socket.hpp"
 #include "lifetime/resource.hpp"
+#include "platform/file.hpp"
 
 namespace tenure::detail {
 

@@ -1,11 +1,9 @@
 #include "ipc/protocol.hpp"
 
-#include <sys/random.h>
-
 #include <cstring>
 
 #include "base/text.hpp"
-#include "ipc/socket.hpp"
+#include "platform/random.hpp"
 #include "tenure/device.hpp"
 
 namespace tenure::detail {
@@ -41,8 +39,7 @@ template <class... Parts>
 
 Token random_token() {
   Token token{};
-  // A request of this size is never cut short.
-  if (getrandom(token.data(), token.size(), 0) < 0) throw_system_error("getrandom");
+  fill_random(token);
   return token;
 }
 

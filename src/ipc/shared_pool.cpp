@@ -1,7 +1,5 @@
 #include "ipc/shared_pool.hpp"
 
-#include <fcntl.h>
-
 #include <map>
 
 #include "base/text.hpp"
@@ -59,7 +57,7 @@ Public as(const Hold<Pool>& pool) {
 }
 
 Hold<Pool> map_copy_of(int descriptor, const Location& location) {
-  File copy(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  File copy = File::duplicate(descriptor);
   if (!copy) throw_system_error("the allocation handle");
   return Pool::map(*make<PoolFile>(std::move(copy), PortableLocation(to_driver(location)), Uuid{}));
 }
@@ -106,7 +104,7 @@ void detail::share(Pool& pool) {
     cu::MemPoolExportToShareableHandle(&descriptor, pool.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
   }
   File exported(descriptor);
-  fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  exported.set_close_on_exec();
   Uuid uuid = random_token();
   // Version 4 of RFC 9562.
   uuid[6] = (uuid[6] & 0x0f) | 0x40;

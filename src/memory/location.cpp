@@ -1,11 +1,9 @@
 #include "memory/location.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "platform/numa.hpp"
 
 namespace tenure {
 
@@ -36,11 +34,7 @@ std::optional<Location> from_driver(CUmemLocation location) {
 
 Host host_near(const Device& device) { return Host(std::max(device.properties().host_numa_id(), 0)); }
 
-Host host_near_thread() {
-  unsigned node = 0;
-  syscall(SYS_getcpu, nullptr, &node, nullptr);
-  return Host(static_cast<int>(node));
-}
+Host host_near_thread() { return Host(current_numa_node()); }
 
 }  // namespace detail
 }  // namespace tenure

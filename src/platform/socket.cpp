@@ -1,7 +1,6 @@
-#include "ipc/socket.hpp"
+#include "platform/socket.hpp"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -13,11 +12,10 @@
 #include <optional>
 #include <set>
 #include <system_error>
-#include <thread>
 
 #include "base/process.hpp"
-#include "base/signals.hpp"
 #include "base/wait.hpp"
+#include "platform/fork.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::detail {
@@ -27,22 +25,23 @@ constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 struct OpenSockets {
   OpenSockets() {
-    pthread_atfork([] { immortal<OpenSockets>().mutex.lock(); },
-                   [] { immortal<OpenSockets>().mutex.unlock(); },
-                   [] {
-                     auto& sockets = immortal<OpenSockets>();
-                     for (const int descriptor : sockets.all) close(descriptor);
-                     sockets.all.clear();
-                     sockets.mutex.unlock();
-                   });
+    add_fork_hooks({.before = [] { immortal<OpenSockets>().mutex.lock(); },
+                    .in_parent = [] { immortal<OpenSockets>().mutex.unlock(); },
+                    .in_child = [] { immortal<OpenSockets>().close_all_and_unlock(); }});
   }
 
-  std::mutex mutex;  // Held while one is opened or closed, so that no fork comes between.
+  void close_all_and_unlock() noexcept {
+    for (const int descriptor : all) close(descriptor);
+    all.clear();
+    mutex.unlock();
+  }
+
+  std::mutex mutex;  // Held while a socket is opened or closed, so that no fork comes between.
   std::set<int> all;
 };
 
 struct Address {
-  // The leading zero puts it in the abstract namespace.
+  // The leading zero puts the name in the abstract namespace.
   explicit Address(const std::string& name)
       : size(offsetof(sockaddr_un, sun_path) + 1 + name.copy(raw.sun_path + 1, sizeof(raw.sun_path) - 1)) {}
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&raw); }
@@ -52,8 +51,8 @@ struct Address {
 };
 
 // One message, with room for one file descriptor.
-struct Envelope {
-  Envelope(void* data, std::size_t size) : content{data, size} {}
+struct Packet {
+  Packet(void* data, std::size_t size) : content{data, size} {}
 
   iovec content;
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -74,22 +73,8 @@ Socket::Outcome outcome_of(ssize_t transferred, std::size_t size) {
 
 }  // namespace
 
-void throw_system_error(const char* call) { throw std::system_error(errno, std::generic_category(), call); }
-
-void start_thread(const char* name, std::function<void()> body) {
-  const SignalsBlocked inherited;
-  std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  }).detach();
-}
-
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 template <class Open>
-Socket Socket::enrolled(Open open) {
+Socket Socket::open_registered(Open open) {
   auto& sockets = immortal<OpenSockets>();
   Socket socket;
   const std::lock_guard lock(sockets.mutex);
@@ -107,7 +92,7 @@ Socket::~Socket() {
 }
 
 Socket Socket::create() {
-  Socket socket = enrolled([] { return ::socket(AF_UNIX, SOCK_SEQPACKET | kFlags, 0); });
+  Socket socket = open_registered([] { return ::socket(AF_UNIX, SOCK_SEQPACKET | kFlags, 0); });
   if (!socket) throw_system_error("socket");
   return socket;
 }
@@ -137,7 +122,7 @@ Socket Socket::connect(const std::string& name) {
 
 Socket Socket::accept() const {
   while (true) {
-    Socket socket = enrolled([&] { return accept4(get(), nullptr, nullptr, kFlags); });
+    Socket socket = open_registered([&] { return accept4(get(), nullptr, nullptr, kFlags); });
     if (!socket && errno != EAGAIN) throw_system_error("accept");
     if (!socket || socket.peer_is_this_user()) return socket;
   }
@@ -148,34 +133,34 @@ bool Socket::peer_is_this_user() const noexcept {
   return peer && peer->uid == geteuid();
 }
 
-pid_t Socket::peer_process() const noexcept {
+int Socket::peer_process() const noexcept {
   const auto peer = peer_of(get());
-  // Some sandboxes answer with the caller's own.
+  // Some sandboxes answer with the caller's own id.
   return peer && peer->pid != getpid() ? peer->pid : 0;
 }
 
 Socket::Outcome Socket::send_bytes(const void* data, std::size_t size, int file) const noexcept {
-  Envelope envelope(const_cast<void*>(data), size);
+  Packet packet(const_cast<void*>(data), size);
   if (file >= 0) {
-    cmsghdr& rights = *CMSG_FIRSTHDR(&envelope.header);
+    cmsghdr& rights = *CMSG_FIRSTHDR(&packet.header);
     rights.cmsg_len = CMSG_LEN(sizeof(file));
     rights.cmsg_level = SOL_SOCKET;
     rights.cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(&rights), &file, sizeof(file));
   } else {
-    envelope.header.msg_control = nullptr;
-    envelope.header.msg_controllen = 0;
+    packet.header.msg_control = nullptr;
+    packet.header.msg_controllen = 0;
   }
-  return outcome_of(sendmsg(get(), &envelope.header, MSG_NOSIGNAL), size);
+  return outcome_of(sendmsg(get(), &packet.header, MSG_NOSIGNAL), size);
 }
 
 Socket::Outcome Socket::receive_bytes(void* data, std::size_t size, File& file) const noexcept {
-  Envelope envelope(data, size);
-  const auto read = [&] { return recvmsg(get(), &envelope.header, MSG_CMSG_CLOEXEC | MSG_TRUNC); };
+  Packet packet(data, size);
+  const auto read = [&] { return recvmsg(get(), &packet.header, MSG_CMSG_CLOEXEC | MSG_TRUNC); };
   ssize_t received = read();
   // A peer that left a reply unread is reported once, ahead of what it sent.
   if (received < 0 && errno == ECONNRESET) received = read();
-  const cmsghdr* rights = received > 0 ? CMSG_FIRSTHDR(&envelope.header) : nullptr;
+  const cmsghdr* rights = received > 0 ? CMSG_FIRSTHDR(&packet.header) : nullptr;
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(descriptor));
