@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from tenure._startup import python_path_with
+
 _LIBRARY = "libtenure_sim.so"
 
 
@@ -16,14 +18,10 @@ def environment() -> dict[str, str]:
         raise OSError(
             f"the dynamic loader cannot search {folder}; install tenure in a path without ':' or ';'"
         )
-    result = dict(os.environ, TENURE_DRIVER="sim")
+    result = dict(os.environ, TENURE_DRIVER="sim", PYTHONPATH=python_path_with("simulator"))
     # The library calls itself libcuda.so.1, so once it is loaded it answers every request for that name. It
     # is preloaded by its bare name because LD_PRELOAD cannot hold a path with spaces.
-    for name, first in (
-        ("LD_LIBRARY_PATH", str(folder)),
-        ("LD_PRELOAD", _LIBRARY),
-        ("PYTHONPATH", str(package / "_simulator_site")),
-    ):
+    for name, first in ("LD_LIBRARY_PATH", str(folder)), ("LD_PRELOAD", _LIBRARY):
         rest = [entry for entry in result.get(name, "").split(":") if entry and entry != first]
         result[name] = ":".join([first, *rest])
     return result

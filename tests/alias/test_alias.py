@@ -151,4 +151,5 @@ def test_its_folder_goes_on_the_path_once(monkeypatch):
     once = _alias.environment()["PYTHONPATH"]
     monkeypatch.setenv("PYTHONPATH", once)
     assert _alias.environment()["PYTHONPATH"] == once
-    assert once.split(os.pathsep)[1:] == ["mine"]
+    folder, *others = once.split(os.pathsep)
+    assert others == [os.path.join(folder, "alias"), "mine"]

@@ -4,8 +4,7 @@ import os
 import sys
 
 from tenure._alias.modules import Finder
-
-_SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
+from tenure._startup import python_path_with
 
 
 def install_as_cuda_core() -> None:
@@ -29,8 +28,4 @@ def install_as_cuda_core() -> None:
 
 def environment() -> dict[str, str]:
     """This process's environment, changed so that a process and its children start with the alias."""
-    if os.pathsep in _SITE:
-        raise OSError(f"PYTHONPATH cannot hold {_SITE}; install tenure in a path without {os.pathsep!r}")
-    inherited = os.environ.get("PYTHONPATH")
-    rest = [entry for entry in inherited.split(os.pathsep) if entry != _SITE] if inherited else []
-    return dict(os.environ, PYTHONPATH=os.pathsep.join([_SITE, *rest]))
+    return dict(os.environ, PYTHONPATH=python_path_with("alias"))

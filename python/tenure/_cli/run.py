@@ -3,8 +3,9 @@
 import argparse
 import os
 import sys
-from pathlib import Path
 from typing import NoReturn
+
+from tenure._startup import python_path_with
 
 
 def main(arguments: argparse.Namespace) -> NoReturn:
@@ -20,7 +21,6 @@ def main(arguments: argparse.Namespace) -> NoReturn:
 
         os.environ.update(_alias.environment())
     if arguments.leaks:
-        folders = [str(Path(__file__).absolute().parent / "site"), os.environ.get("PYTHONPATH")]
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        os.environ["PYTHONPATH"] = python_path_with("leaks")
         os.environ.setdefault("TENURE_TRACE", "1")
     os.execv(sys.executable, [sys.executable, "-m" if arguments.module else "--", *program])
