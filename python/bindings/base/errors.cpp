@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
+#include "bindings/base/signals.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::python {
@@ -47,8 +48,9 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 
 void warn(const std::string& message) {
   const bool delivered = with_python([&] {
-    // With warnings turned into errors there is still nobody to raise to.
-    if (PyErr_WarnFormat(g_types.warning.ptr(), 1, "%s", message.c_str()) != 0)
+    const SignalShield shield;
+    // Even with warnings turned into errors, there is no caller to raise to.
+    if (PyErr_WarnFormat(g_types.warning.ptr(), 1, "%s", message.c_str()) != 0 && !shield.defer_interrupt())
       PyErr_WriteUnraisable(nullptr);
   });
   if (!delivered) std::fprintf(stderr, "tenure: %s\n", message.c_str());

@@ -7,6 +7,7 @@
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "base/wait.hpp"
+#include "bindings/base/signals.hpp"
 #include "bindings/base/trace.hpp"
 #include "bindings/lifetime/collector.hpp"
 #include "lifetime/exit.hpp"
@@ -23,7 +24,6 @@ constexpr auto kGateLimit = std::chrono::seconds(1);
 
 constinit std::atomic<Gate> g_gate{Gate::open};
 constinit std::atomic<int> g_inside{0};
-constinit std::atomic<unsigned long> g_main_thread{0};
 constinit std::atomic<unsigned long> g_finalizing_thread{0};
 constinit std::atomic<std::size_t> g_owned{0};
 constinit std::atomic<bool> g_exit_hook_ran{false};
@@ -65,9 +65,10 @@ bool enter(FunctionRef<void()> action) {
   if (gate == Gate::python_gone) return false;
   // Finalization without the gate means that somebody has cleared the atexit hooks.
   if (gate == Gate::closed || is_finalizing()) {
-    const unsigned long admitted = gate == Gate::open ? g_main_thread.load() : g_finalizing_thread.load();
+    const bool admitted =
+        gate == Gate::open ? is_main_thread() : g_finalizing_thread.load() == PyThread_get_thread_ident();
     // Its state is gone by the time that Py_AtExit's functions run, and some of those run before ours.
-    if (admitted != PyThread_get_thread_ident() || PyGILState_GetThisThreadState() == nullptr) return false;
+    if (!admitted || PyGILState_GetThisThreadState() == nullptr) return false;
   }
 
   struct State {
@@ -87,19 +88,15 @@ class CPython : public detail::Interpreter {
     if (!enter(action)) action();
   }
 
-  bool handles_signals() noexcept override {
-    return g_main_thread.load(std::memory_order_relaxed) == PyThread_get_thread_ident();
-  }
+  bool handles_signals() noexcept override { return is_main_thread(); }
 
   void check_signals() override {
     if (!handles_signals() || g_gate != Gate::open) return;
-    with_python([] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    });
+    with_python([] { raise_pending_signals(); });
   }
 
   void collect_garbage() override {
-    with_python([] { nb::module_::import_("gc").attr("collect")(); });
+    run_cleanup([] { nb::module_::import_("gc").attr("collect")(); });
   }
 };
 
@@ -124,6 +121,7 @@ constinit TracingCPython g_tracing_cpython;
 // Anything else that clears the hooks, as multiprocessing does in a child, does so from a frame.
 void close_gate(void* /*capsule*/) noexcept {
   if (!g_exit_hook_ran && PyEval_GetFrame() != nullptr) return;
+  stop_deferring_signals();
   detail::begin_exit();
   g_finalizing_thread.store(PyThread_get_thread_ident());
   g_gate.store(Gate::closed);
@@ -135,15 +133,8 @@ void close_gate(void* /*capsule*/) noexcept {
 }  // namespace
 
 void install_interpreter() {
-  // Without threading, no other thread can have imported us.
-  PyObject* threading = PyDict_GetItemString(PyImport_GetModuleDict(), "threading");
-  g_main_thread = threading != nullptr
-                      ? nb::cast<unsigned long>(nb::handle(threading).attr("main_thread")().attr("ident"))
-                      : PyThread_get_thread_ident();
-  pthread_atfork(nullptr, nullptr, [] {
-    g_main_thread = PyThread_get_thread_ident();
-    g_inside = 0;
-  });
+  install_signals();
+  pthread_atfork(nullptr, nullptr, [] { g_inside = 0; });
   nb::module_::import_("atexit").attr("register")(
       nb::cpp_function([](nb::handle) { g_exit_hook_ran = true; }), nb::capsule(&g_cpython, close_gate));
   Py_AtExit([] { g_gate.store(Gate::python_gone); });
@@ -167,9 +158,22 @@ bool with_python(FunctionRef<void()> action) {
   });
 }
 
+bool run_cleanup(FunctionRef<void()> action) {
+  return with_python([&] {
+    const SignalShield shield;
+    try {
+      action();
+    } catch (nb::python_error& error) {
+      error.restore();
+      if (!shield.defer_interrupt()) throw nb::python_error();
+    }
+  });
+}
+
 namespace {
 
 std::string summary(const nb::python_error& error) {
+  const SignalShield shield;  // str() runs signal handlers, and its failure is discarded here.
   const nb::object text = nb::steal(PyObject_Str(error.value().ptr()));
   const char* message = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
   PyErr_Clear();
@@ -186,6 +190,10 @@ void PythonError::restore() const {
   PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(exception)), exception);
 }
 
+bool PythonError::is_interrupt() const {
+  return PyErr_GivenExceptionMatches(static_cast<PyObject*>(exception_.get()), PyExc_Exception) == 0;
+}
+
 Decref take_reference(nb::handle object) {
   g_owned.fetch_add(1, std::memory_order_relaxed);
   return {object.inc_ref().ptr()};
@@ -193,7 +201,10 @@ Decref take_reference(nb::handle object) {
 
 void Decref::operator()(const void* /*pointer*/) noexcept {
   g_owned.fetch_sub(1, std::memory_order_relaxed);
-  enter([&] { Py_DecRef(std::exchange(object, nullptr)); });
+  enter([&] {
+    const SignalShield shield;
+    Py_DecRef(std::exchange(object, nullptr));
+  });
 }
 
 Owner own(nb::handle object) {

@@ -26,12 +26,17 @@ void install_interpreter();
 // Runs `action` attached to the interpreter, with any pending exception put aside. Returns false, without
 // running it, where Python can no longer be entered. A Python exception comes out as a PythonError.
 bool with_python(detail::FunctionRef<void()> action);
+// Like with_python(), for user code that a release calls. A signal's exception, a KeyboardInterrupt or a
+// SystemExit is not thrown, and reaches the program afterwards. See Note [Signals] in signals.hpp.
+bool run_cleanup(detail::FunctionRef<void()> action);
 
 // A Python exception that is safe to carry, copy and destroy on any thread.
 class PythonError : public std::runtime_error {
  public:
   explicit PythonError(const nb::python_error& error);
   void restore() const;
+  // True for KeyboardInterrupt, SystemExit and the other classes that do not derive from Exception.
+  bool is_interrupt() const;
 
  private:
   Owner exception_;

@@ -38,7 +38,7 @@ void remember(PyTypeObject* type, const DLPackExchangeAPI* table) {
 // The producer's deleter may need Python, so it is left uncalled once that has gone.
 template <class Managed>
 MemoryView adopt(Managed* tensor, nb::handle object) {
-  const Owner managed(tensor, [](Managed* done) { with_python([&] { call_deleter(done); }); });
+  const Owner managed(tensor, [](Managed* done) { run_cleanup([&] { call_deleter(done); }); });
   watch_collections();
   Decref reference = take_reference(object);
   reference.companion = managed;

@@ -9,7 +9,8 @@ void close_on_exit(const Handle& handle, nb::handle in_flight) {
   try {
     handle.close();
   } catch (const std::exception& error) {
-    if (in_flight.is_none()) throw;
+    const auto* from_python = dynamic_cast<const PythonError*>(&error);
+    if (in_flight.is_none() || (from_python != nullptr && from_python->is_interrupt())) throw;
     const char* kind = detail::Access::record(handle)->kind();
     // Nobody prints these two, nor their notes.
     if (nb::isinstance(in_flight, PyExc_GeneratorExit) || nb::isinstance(in_flight, PyExc_SystemExit))

@@ -16,7 +16,7 @@ using namespace nb::literals;
 using detail::cat;
 
 // Closes at the end of a `with` block. An exception that is in flight wins over a failure here, and gets a
-// note of it.
+// note of it. A KeyboardInterrupt or a SystemExit is always raised.
 void close_on_exit(const Handle& handle, nb::handle in_flight);
 
 template <class T>

@@ -22,7 +22,7 @@ class PythonResource final : public MemoryResource {
                        [&] { return object_.attr("allocate")(size, "stream"_a = Stream(stream)); });
   }
   void deallocate(CUdeviceptr address, std::size_t size, const Stream& stream) override {
-    with_python([&] { object_.attr("deallocate")(address, size, "stream"_a = Stream(stream)); });
+    run_cleanup([&] { object_.attr("deallocate")(address, size, "stream"_a = Stream(stream)); });
   }
   bool is_device_accessible() const override { return property<bool>("is_device_accessible"); }
   bool is_host_accessible() const override { return property<bool>("is_host_accessible"); }
