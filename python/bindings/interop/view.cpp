@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/interop/export.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -167,6 +168,17 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   return visit_handle(view.buffer(), visit, arg);
 }
 
+constinit destructor g_nanobind_dealloc = nullptr;
+
+// A view keeps its exporter, which may be another view. Python's trashcan turns the destruction of a long
+// chain of them into a loop.
+void dealloc(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  Py_TRASHCAN_BEGIN(self, dealloc);
+  g_nanobind_dealloc(self);
+  Py_TRASHCAN_END;
+}
+
 }  // namespace
 
 void bind_arrays_view(nb::module_& module) {
@@ -242,6 +254,7 @@ void bind_arrays_view(nb::module_& module) {
           "dtype", dtype_of, nb::sig("def dtype(self) -> typing.Any"),
           "Its NumPy dtype, or None if it has only an item size. Types such as bfloat16 need ml_dtypes.")
       .def("__repr__", repr);
+  g_nanobind_dealloc = std::exchange(type_of<MemoryView>()->tp_dealloc, dealloc);
 
   extend<Buffer>().def("view", view_of_buffer, "dtype"_a, "shape"_a.none() = nb::none(),
                        nb::sig("def view(self, dtype: object, shape: int | typing.Sequence[int] | None = "
