@@ -84,7 +84,7 @@ Pair dlpack_device(nb::handle self) {
 // closed. So each Buffer object that has been asked gets an export, until it dies. They are here, and not in
 // the objects, to keep all other buffers small.
 struct InterfaceExports {
-  SpinLock lock;
+  std::mutex mutex;
   std::unordered_map<void*, Handle> by_object;
 };
 constinit std::atomic<bool> g_any_interface_export{false};
@@ -94,13 +94,13 @@ void export_until_death(nb::handle self, const Buffer& memory) {
   auto handle = to_handle<Handle>(make<Export>(*acquire<BufferImpl>(memory), "__cuda_array_interface__"));
   g_any_interface_export.store(true);
   {
-    const std::lock_guard lock(exports.lock);
+    const std::lock_guard lock(exports.mutex);
     if (!exports.by_object.try_emplace(self.ptr(), std::move(handle)).second) return;
   }
   nb::keep_alive_cb(self, self.ptr(), [](void* object) noexcept {
     if (phase() == Phase::forked) return;
     auto& table = immortal<InterfaceExports>();
-    std::unique_lock lock(table.lock);
+    std::unique_lock lock(table.mutex);
     const auto entry = table.by_object.extract(object);
     lock.unlock();
   });
@@ -234,7 +234,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 int visit_interface_export(PyObject* self, visitproc visit, void* arg) {
   if (!g_any_interface_export.load(std::memory_order_relaxed) || phase() == Phase::forked) return 0;
   auto& exports = immortal<InterfaceExports>();
-  std::unique_lock lock(exports.lock);
+  std::unique_lock lock(exports.mutex);
   const auto found = exports.by_object.find(self);
   const Handle* handle = found != exports.by_object.end() ? &found->second : nullptr;
   lock.unlock();

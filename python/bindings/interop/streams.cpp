@@ -14,7 +14,7 @@ using namespace detail;
 
 // Torch hands out the same few streams of each device over and over.
 struct TorchStreams {
-  SpinLock lock;
+  std::mutex mutex;
   std::unordered_map<CUstream, const Stream*> by_handle;
 };
 
@@ -58,7 +58,7 @@ const Stream* lasting_torch_stream(nb::handle object) {
   auto& streams = immortal<TorchStreams>();
   require_cuda_usable();
   {
-    const std::lock_guard lock(streams.lock);
+    const std::lock_guard lock(streams.mutex);
     const auto known = streams.by_handle.find(handle);
     if (known != streams.by_handle.end()) return known->second;
   }
@@ -67,7 +67,7 @@ const Stream* lasting_torch_stream(nb::handle object) {
   if (handle != nullptr && (id % 2 == 0 || id == reinterpret_cast<std::intptr_t>(handle))) return nullptr;
   const Stream* stream = new Stream(handle != nullptr ? to_handle<Stream>(StreamImpl::permanent(handle))
                                                       : Stream::legacy_default());
-  const std::lock_guard lock(streams.lock);
+  const std::lock_guard lock(streams.mutex);
   return streams.by_handle.try_emplace(handle, stream).first->second;
 }
 
