@@ -6,6 +6,7 @@
   X(stream)             \
   X(memory_resource)    \
   X(buffer)             \
+  X(dtypes)             \
   X(arrays_view)        \
   X(arrays_export)      \
   X(managed_memory)     \

@@ -74,12 +74,12 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name not in _LAZY and name not in _SUBMODULES:
+            raise AttributeError(f"module 'tenure' has no attribute {name!r}")
         from importlib import import_module
 
         if name in _SUBMODULES:
             return import_module(f"tenure.{name}")
-        if name not in _LAZY:
-            raise AttributeError(f"module 'tenure' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"tenure.{_LAZY[name]}"), name)
         return value
 

@@ -4,6 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+from tenure import _core
 from tenure.typing import (
     TensorMapDataType,
     TensorMapInterleave,
@@ -30,10 +31,8 @@ def _integers(name: str, values: Any) -> tuple[int, ...]:
 def _dtype(value: Any) -> Any:
     if value is None or isinstance(value, TensorMapDataType):
         return value
-    import numpy
-
     try:
-        return numpy.dtype(value)
+        return _core._numpy_dtype(value)
     except TypeError:
         raise TypeError(f"data_type must be a TensorMapDataType or a NumPy dtype, got {value!r}") from None
 
@@ -42,9 +41,10 @@ def _data_type(value: Any) -> TensorMapDataType:
     if isinstance(value, TensorMapDataType):
         return value
     dtype = _dtype(value)
-    if not dtype.isnative or dtype.name.upper() not in TensorMapDataType.__members__:
+    name = _core._dtype_name(dtype).upper()
+    if name not in TensorMapDataType.__members__:
         raise ValueError(f"tensor maps have no elements of type {dtype}")
-    return TensorMapDataType[dtype.name.upper()]
+    return TensorMapDataType[name]
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Arrays, textures and surfaces. A Device creates them, and their enums are in tenure.typing."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from tenure import _core
 from tenure._core import MipmappedArray, OpaqueArray, ResourceDescriptor, SurfaceObject, TextureObject
 from tenure.typing import AddressModeType, ArrayFormatType, FilterModeType, ReadModeType
 
@@ -20,13 +22,8 @@ __all__ = [
 
 def _format(value: Any) -> ArrayFormatType:
     if not isinstance(value, str):
-        import numpy
-
-        try:
-            dtype = numpy.dtype(value)
-            value = dtype.name if dtype.isnative else dtype.str
-        except TypeError:
-            pass
+        with suppress(TypeError):
+            value = _core._dtype_name(_core._numpy_dtype(value))
     return ArrayFormatType(value)
 
 

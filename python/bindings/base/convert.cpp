@@ -1,6 +1,7 @@
 #include "bindings/base/convert.hpp"
 
 #include "base/text.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/streams.hpp"
 #include "stream/stream.hpp"
@@ -53,7 +54,7 @@ HostFunction to_host_function(nb::handle callable) {
 }
 
 nb::object to_options(nb::handle value, const char* name, const char* module) {
-  const nb::object type = nb::module_::import_(module).attr(name);
+  const nb::object type = import_from(module, name);
   if (value.is_none()) return type();
   if (nb::isinstance(value, type)) return nb::borrow(value);
   if (!nb::isinstance<nb::dict>(value))

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/lifetime/resource.hpp"
 
 namespace tenure::python {
@@ -25,13 +26,13 @@ const T& expect(nb::handle value, const char* what, const char* expected) {
 // For an enum of tenure.typing that lists its members in the order of ours. A member's value will do for it.
 template <class Enum>
 Enum to_enum(nb::handle value, const char* name) {
-  const nb::object type = nb::module_::import_("tenure.typing").attr(name);
+  const nb::object type = import_from("tenure.typing", name);
   return static_cast<Enum>(nb::cast<int>(nb::list(type).attr("index")(type(value))));
 }
 
 template <class Enum>
 nb::object from_enum(Enum value, const char* name) {
-  const nb::object type = nb::module_::import_("tenure.typing").attr(name);
+  const nb::object type = import_from("tenure.typing", name);
   return nb::list(type)[static_cast<std::size_t>(value)];
 }
 

@@ -7,6 +7,7 @@
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "base/wait.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/signals.hpp"
 #include "bindings/base/trace.hpp"
 #include "bindings/lifetime/collector.hpp"
@@ -30,14 +31,6 @@ constinit std::atomic<bool> g_exit_hook_ran{false};
 #ifdef Py_GIL_DISABLED
 constinit PyObject* g_empty_function = nullptr;
 #endif
-
-bool is_finalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
 
 bool is_attached() {
   if (g_gate.load(std::memory_order_relaxed) == Gate::python_gone) return false;
@@ -96,7 +89,7 @@ class CPython : public detail::Interpreter {
   }
 
   void collect_garbage() override {
-    run_cleanup([] { nb::module_::import_("gc").attr("collect")(); });
+    run_cleanup([] { import_from("gc", "collect")(); });
   }
 };
 
@@ -122,6 +115,7 @@ constinit TracingCPython g_tracing_cpython;
 void close_gate(void* /*capsule*/) noexcept {
   if (!g_exit_hook_ran && PyEval_GetFrame() != nullptr) return;
   stop_deferring_signals();
+  keep_imports_for_teardown();
   detail::begin_exit();
   g_finalizing_thread.store(PyThread_get_thread_ident());
   g_gate.store(Gate::closed);
@@ -145,6 +139,14 @@ void install_interpreter() {
   detail::Reaper::finish_finalizers.store(run_pending_finalizers);
 #endif
   detail::g_interpreter.store(tracing_is_asked_for() ? &g_tracing_cpython : &g_cpython);
+}
+
+bool is_finalizing() noexcept {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsFinalizing() != 0;
+#else
+  return _Py_IsFinalizing() != 0;
+#endif
 }
 
 bool with_python(FunctionRef<void()> action) {

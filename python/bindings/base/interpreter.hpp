@@ -23,6 +23,9 @@ namespace nb = nanobind;
 
 void install_interpreter();
 
+// True once Python has run its atexit hooks and begun to tear itself down. Does not need the GIL.
+bool is_finalizing() noexcept;
+
 // Runs `action` attached to the interpreter, with any pending exception put aside. Returns false, without
 // running it, where Python can no longer be entered. A Python exception comes out as a PythonError.
 bool with_python(detail::FunctionRef<void()> action);

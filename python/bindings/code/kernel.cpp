@@ -8,7 +8,7 @@
 namespace tenure::python {
 namespace {
 
-nb::object named_tuple(const char* name) { return nb::module_::import_("tenure._tuples").attr(name); }
+nb::object named_tuple(const char* name) { return import_from("tenure._tuples", name); }
 
 std::string of_kernel(const Handle& child) {
   return cat("of '", detail::acquire<detail::Child<detail::KernelImpl>>(child)->parent.name(), "'");
@@ -23,6 +23,7 @@ void bind_attributes(nb::module_& module) {
            [](const KernelAttributes& self, DeviceLike device) { return self[to_device(device)]; });
 #define TENURE_ATTRIBUTE(kind, name, attribute) \
   type.def_prop_ro(#name, &KernelAttributes::name, "The driver's CU_FUNC_ATTRIBUTE_" #attribute ".");
+#include "bindings/base/imports.hpp"
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
   type.def_prop_rw("max_dynamic_shared_size_bytes", &KernelAttributes::max_dynamic_shared_size_bytes,

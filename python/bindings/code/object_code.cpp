@@ -1,5 +1,6 @@
 #include "code/object_code.hpp"
 
+#include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "code/image.hpp"
@@ -54,7 +55,7 @@ nb::dict symbol_mapping(const ObjectCode& self) {
 // The file's contents go into a pickle, since the file may not be there for whoever loads it.
 nb::tuple reduce(const ObjectCode& self) {
   const auto held = detail::acquire<detail::ObjectCodeImpl>(self);
-  return nb::make_tuple(nb::module_::import_("tenure._pickling").attr("restore_object_code"),
+  return nb::make_tuple(import_from("tenure._pickling", "restore_object_code"),
                         nb::make_tuple(detail::name_of(self.code_type()), from_bytes(self.code()),
                                        from_path(self.name()), symbol_mapping(self), from_path(self.path())));
 }

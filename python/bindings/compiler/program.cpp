@@ -1,6 +1,7 @@
 #include "tenure/program.hpp"
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/compiler/program_cache.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -17,7 +18,7 @@ std::string ask_pathfinder(const char* function, const char* name) {
   std::string answer;
   with_python([&] {
     try {
-      answer = to_path(nb::str(nb::module_::import_("cuda.pathfinder").attr(function)(name)), "a path");
+      answer = to_path(nb::str(import_from("cuda.pathfinder", function)(name)), "a path");
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
     }

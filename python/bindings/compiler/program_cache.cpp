@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "base/warning.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "code/object_code.hpp"
@@ -68,7 +69,7 @@ nb::bytes cache_key(BytesLike code, StrLike code_type, ProgramOptionsLike option
 }  // namespace
 
 CacheArgument::CacheArgument(nb::handle object) : object_(object) {
-  if (!nb::isinstance(object, nb::module_::import_("tenure.utils").attr("ProgramCacheResource")))
+  if (!nb::isinstance(object, import_from("tenure.utils", "ProgramCacheResource")))
     throw_wrong_type("cache", "a tenure.utils.ProgramCacheResource", object);
 }
 

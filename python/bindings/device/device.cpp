@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "device/context.hpp"
 #include "tenure/system.hpp"
@@ -92,7 +93,7 @@ void bind_device(nb::module_& module) {
           "compute_capability",
           [](const Device& self) {
             const auto [major, minor] = self.compute_capability();
-            return nb::module_::import_("tenure._tuples").attr("ComputeCapability")(major, minor);
+            return import_from("tenure._tuples", "ComputeCapability")(major, minor);
           },
           nb::sig("def compute_capability(self) -> tenure._tuples.ComputeCapability"),
           "Its major and minor version.")

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 
+#include "bindings/base/imports.hpp"
 #include "bindings/graph/graph.hpp"
 #include "bindings/memory/buffer.hpp"
 
@@ -22,8 +23,8 @@ bool is_address(nb::handle object) {
 }
 
 bool is_function_pointer(nb::handle object) {
-  const nb::object ctypes = nb::module_::import_("sys").attr("modules").attr("get")("_ctypes");
-  return !ctypes.is_none() && nb::isinstance(object, ctypes.attr("CFuncPtr"));
+  const nb::object type = find_imported("_ctypes", "CFuncPtr");
+  return !type.is_none() && nb::isinstance(object, type);
 }
 
 }  // namespace
@@ -88,8 +89,7 @@ HostFunction to_callback(CallbackLike function, nb::handle user_data) {
       throw std::invalid_argument("user_data is only for a ctypes function pointer; use functools.partial");
     return callable;
   }
-  const nb::tuple parts(
-      nb::module_::import_("tenure._function_pointer").attr("unpack")(function.object, user_data));
+  const nb::tuple parts(import_from("tenure._function_pointer", "unpack")(function.object, user_data));
   return {reinterpret_cast<void (*)(void*)>(to_size(parts[0], "fn")),
           reinterpret_cast<void*>(to_size(parts[1], "user_data")), own(parts)};
 }
@@ -112,14 +112,15 @@ GraphCompleteOptions to_complete_options(CompleteOptionsLike value) {
 // The dataclass has the struct's fields, in the same order.
 GraphDebugPrintOptions to_print_options(PrintOptionsLike value) {
   const nb::object options = to_options(value.object, "GraphDebugPrintOptions", "tenure.graph");
-  const nb::object values = nb::module_::import_("dataclasses").attr("astuple")(options);
+  const nb::list names(options.attr("__dataclass_fields__").attr("keys")());
   std::array<bool, sizeof(GraphDebugPrintOptions)> fields{};
-  for (std::size_t index = 0; index < fields.size(); ++index) fields[index] = is_true(values[index]);
+  for (std::size_t index = 0; index < fields.size(); ++index)
+    fields[index] = is_true(nb::getattr(options, nb::object(names[index])));
   return std::bit_cast<GraphDebugPrintOptions>(fields);
 }
 
 std::string to_file_name(PathLike value) {
-  const nb::bytes name(nb::module_::import_("os").attr("fsencode")(value.object));
+  const nb::bytes name(import_from("os", "fsencode")(value.object));
   return {name.c_str(), name.size()};
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
+#include "bindings/base/imports.hpp"
 #include "bindings/graph/graph.hpp"
 
 namespace tenure::python {
@@ -57,9 +58,7 @@ void bind_base(nb::module_& module) {
   for (const bool forward : {false, true}) {
     type.def_prop_rw(
         forward ? "succ" : "pred",
-        [forward](nb::handle self) {
-          return nb::module_::import_("tenure._neighbors").attr("Neighbors")(self, forward);
-        },
+        [forward](nb::handle self) { return import_from("tenure._neighbors", "Neighbors")(self, forward); },
         [forward](Self self, nb::handle nodes) { self.set_neighbors(side_of(forward), to_nodes(nodes)); },
         nb::for_getter(nb::sig(forward ? "def succ(self) -> tenure._neighbors.Neighbors"
                                        : "def pred(self) -> tenure._neighbors.Neighbors")),
@@ -73,7 +72,7 @@ void bind_base(nb::module_& module) {
           "type",
           [](Self self) -> nb::object {
             if (!self.is_valid()) return nb::none();
-            return nb::module_::import_("tenure.typing").attr("GraphNodeType")(static_cast<int>(self.type()));
+            return import_from("tenure.typing", "GraphNodeType")(static_cast<int>(self.type()));
           },
           nb::sig("def type(self) -> tenure.typing.GraphNodeType | None"), "Its type, or None once invalid.")
       .def_prop_ro("graph", &GraphNode::graph, "The graph that it is a node of.")

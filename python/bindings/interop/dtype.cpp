@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 
 namespace tenure::python {
 namespace {
@@ -57,7 +58,29 @@ const Known* find(const Value& value, Projection projection) {
   return known != std::end(kKnown) ? known : nullptr;
 }
 
+// This avoids dtype.name, for which NumPy imports a module at each call. See Note [Imports].
+const Known* find_dtype(nb::handle dtype) {
+  if (!is_true(dtype.attr("isnative"))) return nullptr;
+  const std::string scalar = to_bytes(dtype.attr("type").attr("__name__"), "a type's name");
+  if (const Known* known = find(std::string_view(scalar), &Known::name)) return known;
+  const std::string typestr = to_bytes(dtype.attr("str"), "a dtype's typestr");
+  return find(std::string_view(typestr).substr(1), &Known::typestr);
+}
+
 }  // namespace
+
+void bind_dtypes(nb::module_& module) {
+  module.def(
+      "_numpy_dtype", [](nb::handle value) { return import_from("numpy", "dtype")(value); },
+      nb::arg("value").none(), "numpy.dtype(value), during module teardown too.");
+  module.def(
+      "_dtype_name",
+      [](nb::handle dtype) {
+        const Known* known = find_dtype(dtype);
+        return known != nullptr ? from_text(known->name) : nb::str(dtype.attr("str"));
+      },
+      "The name of a NumPy dtype that DLPack has too, or else its typestr.");
+}
 
 ElementType to_element_type(nb::handle value) {
   if (value.is_none()) throw_wrong_type("dtype", "a data type or its name", value);
@@ -67,18 +90,16 @@ ElementType to_element_type(nb::handle value) {
     if (of_torch) name.remove_prefix(name.find('.') + 1);
     if (const Known* known = find(name, &Known::name)) return {known->type()};
   }
-  const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(value);
+  const nb::object dtype = import_from("numpy", "dtype")(value);
   if (is_true(dtype.attr("hasobject")))
     throw ArgumentError("an array of Python objects cannot be in a buffer");
-  const nb::str name(dtype.attr("name"));
-  const Known* known =
-      is_true(dtype.attr("isnative")) ? find(std::string_view(name.c_str()), &Known::name) : nullptr;
+  const Known* known = find_dtype(dtype);
   return {known != nullptr ? known->type() : DataType::opaque(nb::cast<std::size_t>(dtype.attr("itemsize"))),
           dtype};
 }
 
 nb::object to_numpy_dtype(DataType type) {
-  const nb::object dtype = nb::module_::import_("numpy").attr("dtype");
+  const nb::object dtype = import_from("numpy", "dtype");
   if (type.code == DataType::Code::opaque) return dtype(typestr_of(type).c_str());
   const Known* known = find(DataType{type.code, type.bits}, &Known::type);
   if (known == nullptr) {
@@ -88,7 +109,7 @@ nb::object to_numpy_dtype(DataType type) {
   nb::object scalar = nb::str(known->name.data(), known->name.size());
   if (known->typestr.empty()) {
     try {
-      scalar = nb::module_::import_("ml_dtypes").attr(scalar);
+      scalar = import_from("ml_dtypes", std::string(known->name).c_str());
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_ImportError)) throw;
       throw NotImplementedError(

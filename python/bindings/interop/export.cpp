@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/interop/streams.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -121,9 +122,12 @@ nb::dict describe(const MemoryView& view) {
     fields["strides"] = to_tuple(view.strides(), width);
   fields["typestr"] = typestr_of(view.type()).c_str();
   if (described_by_numpy) {
-    const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(view.dtype);
+    const nb::object dtype = import_from("numpy", "dtype")(view.dtype);
     fields["typestr"] = dtype.attr("str");
-    fields["descr"] = dtype.attr("descr");
+    // NumPy imports a module for dtype.descr, so it is asked only for a struct. See Note [Imports].
+    fields["descr"] = dtype.attr("names").is_none()
+                          ? nb::list(nb::make_tuple(nb::make_tuple("", dtype.attr("str"))))
+                          : nb::list(dtype.attr("descr"));
   }
   return fields;
 }

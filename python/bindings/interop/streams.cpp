@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "interop/export.hpp"
 
 namespace tenure::python {
@@ -22,23 +23,18 @@ CUstream handle_in(nb::handle object, nb::handle attribute) {
   return reinterpret_cast<CUstream>(to_size(nb::getattr(object, attribute), "a stream's handle"));
 }
 
-// None unless the program has imported it.
-nb::object imported(const char* name) {
-  return nb::borrow<nb::dict>(PyImport_GetModuleDict()).get(name, nb::none());
-}
-
 Stream current_of_torch(CUstream handle, int device) {
-  const nb::object cuda = imported("torch.cuda");
-  if (cuda.is_none() || device < 0 || !is_true(cuda.attr("is_initialized")())) return {};
-  const Stream* stream = lasting_torch_stream(cuda.attr("current_stream")(device));
+  const nb::object is_initialized = find_imported("torch.cuda", "is_initialized");
+  if (is_initialized.is_none() || device < 0 || !is_true(is_initialized())) return {};
+  const Stream* stream = lasting_torch_stream(find_imported("torch.cuda", "current_stream")(device));
   return stream != nullptr && peek<StreamImpl>(*stream).handle == handle ? *stream : Stream();
 }
 
 Stream current_of_cupy(CUstream handle, int device) {
-  const nb::object cuda = imported("cupy.cuda");
-  if (cuda.is_none()) return {};
-  const nb::object stream = cuda.attr("get_current_stream")(device);
-  const bool owns_it = stream.type().is(nb::object(cuda.attr("Stream"))) &&
+  const nb::object get_current_stream = find_imported("cupy.cuda", "get_current_stream");
+  if (get_current_stream.is_none()) return {};
+  const nb::object stream = get_current_stream(device);
+  const bool owns_it = stream.type().is(find_imported("cupy.cuda", "Stream")) &&
                        nb::getattr(stream, "_foreign_stream_ref", nb::none()).is_none();
   if (!owns_it || handle_in(stream, nb::str("ptr")) != handle) return {};
   return Stream::from_handle(handle, own(stream));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/interop/export.hpp"
@@ -142,7 +143,7 @@ void copy(const MemoryView& to, const MemoryView& from, StreamLike stream, std::
 
 nb::object dtype_of(const MemoryView& self) {
   if (!self.dtype.is_valid()) return to_numpy_dtype(self.type());
-  return self.dtype.is_none() ? self.dtype : nb::module_::import_("numpy").attr("dtype")(self.dtype);
+  return self.dtype.is_none() ? self.dtype : import_from("numpy", "dtype")(self.dtype);
 }
 
 int device_id(const MemoryView& self) {

@@ -5,6 +5,7 @@
 
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/memory/memory_resource.hpp"
 #include "tenure/ipc.hpp"
 
@@ -19,7 +20,7 @@ using UuidLike = Raw<kUuidName>;
 using AllocationHandleLike = Raw<kAllocationHandleName>;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-nb::object uuid_type() { return nb::module_::import_("uuid").attr("UUID"); }
+nb::object uuid_type() { return import_from("uuid", "UUID"); }
 
 Uuid to_uuid(UuidLike value) {
   if (!nb::isinstance(value.object, uuid_type())) throw_wrong_type("uuid", "a uuid.UUID", value.object);
@@ -50,7 +51,7 @@ void def_pickling() {
       .def(
           "__reduce__",
           [](const T& self) {
-            return nb::make_tuple(nb::module_::import_("tenure._pickling").attr("restore_shared"),
+            return nb::make_tuple(import_from("tenure._pickling", "restore_shared"),
                                   nb::make_tuple(nb::type<T>(), from_bytes(serialize(self))));
           },
           nb::sig(kReduceSignature))

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/wait.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/interpreter.hpp"
 #include "lifetime/access.hpp"
 #include "lifetime/foreign.hpp"
@@ -190,7 +191,7 @@ void on_collection(nb::handle stage, nb::handle info) {
 
 void watch_collections() {
   if (g_watching.load(std::memory_order_relaxed) || g_watching.exchange(true) || g_mirror_stays) return;
-  nb::module_::import_("gc").attr("callbacks").attr("append")(nb::cpp_function(on_collection));
+  import_from("gc", "callbacks").attr("append")(nb::cpp_function(on_collection));
 }
 
 void prepare_last_collections() noexcept {

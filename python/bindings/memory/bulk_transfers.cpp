@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/interop/operands.hpp"
 #include "bindings/memory/location.hpp"
 #include "tenure/batch.hpp"
@@ -18,7 +19,7 @@ inline constexpr auto kEachOptionsName =
     nb::detail::const_name("tenure.utils.CopyOptions | collections.abc.Sequence[tenure.utils.CopyOptions]");
 
 bool is_copy_options(nb::handle value) {
-  return nb::isinstance(value, nb::module_::import_("tenure._memory_options").attr("CopyOptions"));
+  return nb::isinstance(value, import_from("tenure._memory_options", "CopyOptions"));
 }
 
 CopyOptions to_copy_options(nb::handle value) {
@@ -34,7 +35,7 @@ CopyOptions to_copy_options(nb::handle value) {
 template <class Convert>
 auto each(nb::handle values, const char* what, Convert convert) {
   const bool is_sequence = PyList_Check(values.ptr()) || PyTuple_Check(values.ptr()) ||
-                           nb::isinstance(values, nb::module_::import_("collections.abc").attr("Sequence"));
+                           nb::isinstance(values, import_from("collections.abc", "Sequence"));
   if (!is_sequence) throw_wrong_type(what, "a sequence", values);
   std::vector<decltype(convert(values))> result;
   for (const nb::handle value : values) result.push_back(convert(value));

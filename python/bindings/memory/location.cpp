@@ -1,11 +1,13 @@
 #include "bindings/memory/location.hpp"
 
+#include "bindings/base/imports.hpp"
+
 namespace tenure::python {
 namespace {
 
 using namespace nb::literals;
 
-nb::object host_type() { return nb::module_::import_("tenure._host").attr("Host"); }
+nb::object host_type() { return import_from("tenure._host", "Host"); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/memory/buffer.hpp"
 #include "bindings/memory/location.hpp"
 #include "bindings/memory/memory_resource.hpp"
@@ -105,7 +106,7 @@ void bind_managed_buffer(nb::module_& module) {
           "accessed_by",
           [](nb::pointer_and_handle<ManagedBuffer> self) {
             (void)self.p->handle();
-            return nb::module_::import_("tenure._live_sets").attr("AccessedBy")(self.h);
+            return import_from("tenure._live_sets", "AccessedBy")(self.h);
           },
           [](const ManagedBuffer& self, nb::handle values) {
             std::vector<Location> locations;

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/memory/location.hpp"
 #include "bindings/memory/memory_resource.hpp"
 
@@ -58,7 +59,7 @@ void bind_device_pool(nb::module_& module) {
           "peer_accessible_by",
           [](nb::pointer_and_handle<DeviceMemoryResource> self) {
             (void)self.p->handle();
-            return nb::module_::import_("tenure._live_sets").attr("Peers")(self.h);
+            return import_from("tenure._live_sets", "Peers")(self.h);
           },
           [](const DeviceMemoryResource& self, nb::handle values) {
             self.set_peer_accessible_by(to_peers(values));

@@ -1,6 +1,7 @@
 #include "tenure/virtual_memory.hpp"
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/memory/memory_resource.hpp"
 
 namespace tenure::python {
@@ -51,7 +52,7 @@ nb::object config_of(const Virtual& self) {
   const Options config = self.config();
   nb::list peers;
   for (const int peer : config.peers) peers.append(peer);
-  return nb::module_::import_("tenure").attr("VirtualMemoryResourceOptions")(
+  return import_from("tenure", "VirtualMemoryResourceOptions")(
       from_enum(config.allocation_type, "VirtualMemoryAllocationType"),
       from_enum(config.location_type, "VirtualMemoryLocationType"),
       from_enum_or_none(config.handle_type, "VirtualMemoryHandleType"),

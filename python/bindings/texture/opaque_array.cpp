@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 
 namespace tenure::python {
 namespace {
@@ -64,7 +65,7 @@ nb::class_<T> bind_array(nb::module_& module, const char* name, const char* doc,
 }  // namespace
 
 nb::object call_texture_helper(const char* name, nb::handle value) {
-  return nb::module_::import_(kTextureModule).attr(name)(value);
+  return import_from(kTextureModule, name)(value);
 }
 
 ArrayFormat to_format(nb::handle value) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/code/arguments.hpp"
 #include "bindings/interop/export.hpp"
 
@@ -53,11 +54,10 @@ std::vector<unsigned> to_list(nb::handle values, const char* what) {
 SharedMap as_tensor_map(const MemoryView& self, nb::handle box_dim, nb::handle bundle,
                         nb::handle element_strides, nb::handle data_type, nb::handle interleave,
                         nb::handle swizzle, nb::handle l2_promotion, nb::handle oob_fill) {
-  const nb::module_ helpers = nb::module_::import_("tenure._tensor_map");
-  const nb::object options =
-      helpers.attr("_options")(bundle, "box_dim"_a = box_dim, "element_strides"_a = element_strides,
-                               "data_type"_a = data_type, "interleave"_a = interleave, "swizzle"_a = swizzle,
-                               "l2_promotion"_a = l2_promotion, "oob_fill"_a = oob_fill);
+  const nb::object options = import_from("tenure._tensor_map", "_options")(
+      bundle, "box_dim"_a = box_dim, "element_strides"_a = element_strides, "data_type"_a = data_type,
+      "interleave"_a = interleave, "swizzle"_a = swizzle, "l2_promotion"_a = l2_promotion,
+      "oob_fill"_a = oob_fill);
   TensorMapDescriptorOptions result{
       .box_dim = to_list(options.attr("box_dim"), "box_dim"),
       .element_strides = to_list(options.attr("element_strides"), "element_strides"),
@@ -66,7 +66,8 @@ SharedMap as_tensor_map(const MemoryView& self, nb::handle box_dim, nb::handle b
       .l2_promotion = to_enum<TensorMapL2Promotion>(options.attr("l2_promotion"), "TensorMapL2Promotion"),
       .oob_fill = to_enum<TensorMapOOBFill>(options.attr("oob_fill"), "TensorMapOOBFill")};
   if (const nb::object type = options.attr("data_type"); !type.is_none())
-    result.data_type = to_enum<TensorMapDataType>(helpers.attr("_data_type")(type), "TensorMapDataType");
+    result.data_type = to_enum<TensorMapDataType>(import_from("tenure._tensor_map", "_data_type")(type),
+                                                  "TensorMapDataType");
   return SharedMap(TensorMapDescriptor(self, result));
 }
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tenure._alias.modules import Finder
+from tenure._alias.modules import Finder, is_facade
 from tenure._startup import python_path_with
 
 
@@ -24,6 +24,20 @@ def install_as_cuda_core() -> None:
             "program with: tenure run --as-cuda-core"
         )
     sys.meta_path.insert(0, Finder)
+
+
+def resolve_lazy_names() -> None:
+    """Look up all that the alias would otherwise import on first use, which module teardown cannot do."""
+    facades = [module for module in list(sys.modules.values()) if is_facade(module)]
+    if not facades:
+        return
+    from tenure._alias import classes, cuda_utils
+
+    classes.resolve_handle_types()
+    cuda_utils.resolve_bindings()
+    for facade in facades:
+        for name in dir(facade):
+            getattr(facade, name, None)
 
 
 def environment() -> dict[str, str]:

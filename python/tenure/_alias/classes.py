@@ -5,6 +5,7 @@ The classes are Tenure's own, so from the first ``import cuda.core`` on, this ho
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
@@ -32,6 +33,12 @@ def _handle_type(name: str) -> Callable[[int], object]:
         return getattr(import_module("cuda.bindings.driver"), name)  # type: ignore[no-any-return]
     except ImportError:
         return int
+
+
+def resolve_handle_types() -> None:
+    if "cuda.bindings.driver" in sys.modules:
+        for name in _HANDLE_TYPES.values():
+            _handle_type(name)
 
 
 def _retype_handle(owner: Any, type_name: str) -> None:

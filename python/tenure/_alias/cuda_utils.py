@@ -1,5 +1,6 @@
 """What programs import from cuda.core._utils.cuda_utils."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +15,15 @@ _BINDINGS = ("driver", "nvrtc", "runtime")
 def __getattr__(name: str) -> Any:
     if name not in _BINDINGS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"cuda.bindings.{name}")
+    if name not in globals():
+        globals()[name] = import_module(f"cuda.bindings.{name}")
+    return globals()[name]
+
+
+def resolve_bindings() -> None:
+    for name in _BINDINGS:
+        if f"cuda.bindings.{name}" in sys.modules:
+            __getattr__(name)
 
 
 def _program_log(program: object) -> str:

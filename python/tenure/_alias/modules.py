@@ -79,3 +79,8 @@ class Finder:
         vars(module).update(__getattr__=__getattr__, __dir__=__dir__, __doc__="Tenure, as cuda.core.")
         if module.__name__ == "cuda.core":
             import_module("tenure._alias.classes").adapt()
+
+
+def is_facade(module: object) -> bool:
+    # The exact type keeps this from waking another library's lazily loaded module.
+    return type(module) is ModuleType and vars(module).get("__loader__") is Finder
