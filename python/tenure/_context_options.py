@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
+from tenure._limits import MAX_HARDWARE_UNITS, read_at_most
 from tenure.typing import DeviceResourcesType, WorkqueueSharingScopeType
 
 
@@ -34,7 +35,9 @@ class SMResourceOptions:
     backfill: bool | Sequence[bool] = False
 
     def _groups(self) -> list[tuple[object, ...]]:
-        length = len(self.count) if isinstance(self.count, Sequence) else None
+        length = None
+        if isinstance(self.count, Sequence):
+            length = len(read_at_most(MAX_HARDWARE_UNITS, self.count, "count"))
         columns = []
         for field in fields(self):
             value = getattr(self, field.name)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenure._core import Device, DeviceMemoryResource, ManagedBuffer, accessors_of, peers_of
 from tenure._host import Host
+from tenure._limits import MAX_HARDWARE_UNITS, read_at_most
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -31,7 +32,8 @@ class LiveSet(MutableSet[T]):
         return value
 
     def _change(self, operation: Callable[..., set[object]], others: Iterable[Iterable[object]]) -> None:
-        operands = [[self._member(value) for value in other] for other in others]
+        given = [read_at_most(MAX_HARDWARE_UNITS, other, "a set of devices or hosts") for other in others]
+        operands = [[self._member(value) for value in values] for values in given]
         with _changing:
             self._write(operation(set(self._read()), *operands))
 

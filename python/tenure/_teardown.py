@@ -14,6 +14,7 @@ import tenure
 OWN = (
     "tenure._core",
     "tenure._host",
+    "tenure._limits",
     "tenure._live_sets",
     "tenure._memory_options",
     "tenure._neighbors",

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tenure import _core
@@ -13,6 +14,7 @@ from tenure.typing import (
     TensorMapSwizzle,
 )
 
+_MAX_RANK = 5
 _ENUMS = {
     "interleave": TensorMapInterleave,
     "swizzle": TensorMapSwizzle,
@@ -23,9 +25,12 @@ _ENUMS = {
 
 def _integers(name: str, values: Any) -> tuple[int, ...]:
     try:
-        return tuple(map(operator.index, values))
+        integers = tuple(map(operator.index, islice(values, _MAX_RANK + 1)))
     except TypeError:
         raise TypeError(f"{name} must be a tuple of integers, got {values!r}") from None
+    if len(integers) > _MAX_RANK:
+        raise ValueError(f"{name} must have 1 to {_MAX_RANK} entries, got {values!r}")
+    return integers
 
 
 def _dtype(value: Any) -> Any:

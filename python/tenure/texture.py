@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tenure import _core
@@ -35,11 +36,11 @@ def _channels(value: Any) -> int:
 
 def _shape(value: Any) -> tuple[int, ...]:
     try:
-        shape = tuple(map(int, value))
+        shape = tuple(map(int, islice(value, 4)))
     except TypeError:
         raise TypeError(f"shape must be a tuple of integers, got {value!r}") from None
     if not 1 <= len(shape) <= 3 or min(shape) < 1:
-        raise ValueError(f"shape must have 1, 2 or 3 extents of at least 1, got {shape}")
+        raise ValueError(f"shape must have 1, 2 or 3 extents of at least 1, got {value!r}")
     return shape
 
 
@@ -53,9 +54,9 @@ def _address_modes(value: Any) -> list[Any]:
 
 
 def _border_color(value: Any) -> tuple[float, ...]:
-    color = (0.0,) * 4 if value is None else tuple(value)
+    color = (0.0,) * 4 if value is None else tuple(islice(value, 5))
     if len(color) != 4:
-        raise ValueError(f"border_color must have 4 entries, got {len(color)}")
+        raise ValueError(f"border_color must have 4 entries, got {value!r}")
     return color
 
 

@@ -38,6 +38,13 @@ nb::str from_path(std::string_view path) {
   return nb::borrow<nb::str>(from_bytes(path).attr("decode")("utf-8", "surrogateescape"));
 }
 
-std::string repr_of(std::string_view text) { return nb::repr(from_path(text)).c_str(); }
+std::string repr_of(std::string_view text) { return repr_of(from_path(text)); }
+
+std::string repr_of(nb::handle object) { return str_of(nb::repr(object)); }
+
+std::string str_of(nb::handle object) {
+  const nb::str text(object);
+  return to_bytes(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace")), "text");
+}
 
 }  // namespace tenure::python

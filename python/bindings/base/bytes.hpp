@@ -20,7 +20,11 @@ inline nb::bytes from_bytes(std::string_view bytes) { return nb::bytes(bytes.dat
 nb::str from_text(std::string_view text);
 // The inverse of to_bytes() for a str, whatever the bytes.
 nb::str from_path(std::string_view path);
-// As repr() shows that str.
+// The repr() of the str that from_path() gives.
 std::string repr_of(std::string_view text);
+// Python's repr() and str() of an object, for a message. Prefer them to nb::str::c_str(), whose result dies
+// with its str, and is null if the str has a lone surrogate.
+std::string repr_of(nb::handle object);
+std::string str_of(nb::handle object);
 
 }  // namespace tenure::python

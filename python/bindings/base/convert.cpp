@@ -1,6 +1,7 @@
 #include "bindings/base/convert.hpp"
 
 #include "base/text.hpp"
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/streams.hpp"
@@ -21,8 +22,8 @@ std::size_t to_size(nb::handle value, const char* what) {
   const std::size_t size = PyLong_AsSize_t(value.ptr());
   if (size == static_cast<std::size_t>(-1) && PyErr_Occurred() != nullptr) [[unlikely]] {
     PyErr_Clear();
-    throw_out_of_range(cat(what, value < nb::int_(0) ? " must not be negative" : " is too large", ", got ",
-                           nb::str(value).c_str()));
+    throw_out_of_range(
+        cat(what, value < nb::int_(0) ? " must not be negative" : " is too large", ", got ", str_of(value)));
   }
   return size;
 }
@@ -71,8 +72,7 @@ CUstream protocol_handle(nb::handle object) {
   // An early form of the protocol made it an attribute.
   if (PyCallable_Check(info.ptr()) != 0) info = info();
   if (PySequence_Check(info.ptr()) == 0 || nb::len(info) != 2 || !nb::object(info[0]).equal(nb::int_(0))) {
-    throw Error(
-        cat(class_name(object), ".__cuda_stream__() must return (0, handle), got ", nb::repr(info).c_str()));
+    throw Error(cat(class_name(object), ".__cuda_stream__() must return (0, handle), got ", repr_of(info)));
   }
   return reinterpret_cast<CUstream>(to_address(nb::object(info[1]), "a stream's handle"));
 }

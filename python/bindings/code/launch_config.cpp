@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -26,7 +27,7 @@ long long to_extent(PyObject* value, const char* field) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   throw std::invalid_argument(cat("LaunchConfig.", field,
                                   " must be an int from 1 up, or a tuple of up to 3 such, but has ",
-                                  nb::repr(value).c_str()));
+                                  repr_of(value)));
 }
 
 Dim3 to_dim3(PyObject* value, const char* field) {
@@ -78,7 +79,7 @@ std::size_t field_named(PyObject* name) {
   for (std::size_t field = 0; field < g_names.size(); ++field) {
     if (PyUnicode_Compare(g_names[field], name) == 0) return field;
   }
-  throw ArgumentError(cat("LaunchConfig has no field ", nb::repr(name).c_str()));
+  throw ArgumentError(cat("LaunchConfig has no field ", repr_of(name)));
 }
 
 // Programs make one for each launch, so calling the class itself goes around __new__ and __init__.
@@ -151,7 +152,7 @@ void bind_launch_config(nb::module_& module) {
         std::string text;
         const nb::tuple all = values(self);
         for (std::size_t field = 0; field < kFields.size(); ++field) {
-          text += cat(field > 0 ? ", " : "", kFields[field], "=", nb::repr(all[field]).c_str());
+          text += cat(field > 0 ? ", " : "", kFields[field], "=", repr_of(all[field]));
         }
         return cat("LaunchConfig(", text, ")");
       });

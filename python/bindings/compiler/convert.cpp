@@ -2,12 +2,16 @@
 
 #include <span>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "code/image.hpp"
 #include "compiler/options.hpp"
 
 namespace tenure::python {
 namespace {
+
+// Each entry of a list becomes a flag. The limit only stops a sequence such as range(2**62) from being read.
+constexpr std::size_t kMaxListLength = 65536;
 
 bool is_list(nb::handle value) {
   return PySequence_Check(value.ptr()) != 0 && !nb::isinstance<nb::str>(value) &&
@@ -18,7 +22,7 @@ void read(nb::handle value, const char* /*name*/, bool& field) { field = is_true
 void read(nb::handle value, const char* /*name*/, std::optional<bool>& field) { field = is_true(value); }
 
 void read(nb::handle value, const char* name, std::string& field) {
-  field = PyLong_CheckExact(value.ptr()) ? nb::str(value).c_str() : to_path(value, name);
+  field = PyLong_CheckExact(value.ptr()) ? str_of(value) : to_path(value, name);
 }
 
 void read(nb::handle value, const char* name, int& field) {
@@ -32,7 +36,11 @@ void read(nb::handle value, const char* name, std::optional<int>& field) {
 template <class Item>
 void read(nb::handle value, const char* name, std::vector<Item>& field) {
   if (!is_list(value)) return read(value, name, field.emplace_back());
-  for (const nb::handle item : value) read(item, name, field.emplace_back());
+  for (const nb::handle item : value) {
+    if (field.size() == kMaxListLength)
+      throw std::invalid_argument(cat(name, " must have at most ", kMaxListLength, " entries"));
+    read(item, name, field.emplace_back());
+  }
 }
 
 std::string to_macro(nb::handle value) {
@@ -41,7 +49,7 @@ std::string to_macro(nb::handle value) {
                        nb::isinstance<nb::str>(value[0]) && nb::isinstance<nb::str>(value[1]);
   if (!is_pair)
     throw Error(cat("define_macro takes a str, a (name, value) tuple of two, or a list of those, got ",
-                    nb::repr(value).c_str()));
+                    repr_of(value)));
   return cat(to_bytes(value[0], "define_macro"), "=", to_bytes(value[1], "define_macro"));
 }
 

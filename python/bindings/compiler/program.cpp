@@ -1,5 +1,6 @@
 #include "tenure/program.hpp"
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
@@ -100,7 +101,7 @@ void bind_program(nb::module_& module) {
                    "The nvrtcProgram, nvvmProgram or nvJitLinkHandle, or 0 once closed.");
   def_repr(type, [](const Program& self) {
     return cat(repr_of(detail::Access::record(self)->name()), " backend='",
-               nb::str(from_backend(self.backend())).c_str(), "'");
+               str_of(from_backend(self.backend())), "'");
   });
 
   def_info(module, "nvrtc_info", nvrtc_info);

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "base/warning.hpp"
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -84,7 +85,7 @@ void CacheArgument::put(std::string_view key, std::string_view value) {
     object_[from_bytes(key)] = from_bytes(value);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_OSError)) throw;
-    detail::warn(cat("the program cache cannot be written: ", nb::repr(error.value()).c_str()));
+    detail::warn(cat("the program cache cannot be written: ", repr_of(error.value())));
   }
 }
 

@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/graph/graph.hpp"
 #include "bindings/memory/memory_resource.hpp"
 #include "graph/builder_capture.hpp"
@@ -28,7 +29,7 @@ CaptureMode to_mode(nb::handle mode) {
   if (mode.equal(nb::str("global"))) return CaptureMode::global;
   if (mode.equal(nb::str("thread_local"))) return CaptureMode::thread_local_;
   throw std::invalid_argument(
-      cat("the mode must be 'global', 'thread_local' or 'relaxed', got ", nb::repr(mode).c_str()));
+      cat("the mode must be 'global', 'thread_local' or 'relaxed', got ", repr_of(mode)));
 }
 
 nb::tuple split(SelfObject self, IntLike count) {

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/lifetime/collector.hpp"
@@ -84,8 +85,7 @@ struct Interface {
         !nb::try_cast(field("shape"), layout.shape) || !nb::try_cast(field("typestr"), typestr) ||
         (!field("strides").is_none() && !nb::try_cast(field("strides"), layout.strides))) {
       throw nb::buffer_error(
-          cat("the array interface of ", class_name(object), " is not valid: ", nb::repr(fields).c_str())
-              .c_str());
+          cat("the array interface of ", class_name(object), " is not valid: ", repr_of(fields)).c_str());
     }
     address = to_address(pair.first, "an array's address");
     layout.readonly = is_true(pair.second);
@@ -233,8 +233,8 @@ MemoryView import_dlpack(nb::handle object, const Stream* consumer) {
                                              object);
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
     return consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor", object);
-  throw ArgumentError(cat(class_name(object), ".__dlpack__() must return an unused DLPack capsule, got ",
-                          nb::repr(capsule).c_str()));
+  throw ArgumentError(
+      cat(class_name(object), ".__dlpack__() must return an unused DLPack capsule, got ", repr_of(capsule)));
 }
 
 MemoryView import_cuda_interface(nb::handle object, const Stream* consumer) {

@@ -1,6 +1,7 @@
 #include "bindings/lifetime/resource.hpp"
 
 #include "base/warning.hpp"
+#include "bindings/base/bytes.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::python {
@@ -23,8 +24,8 @@ void close_on_exit(const Handle& handle, nb::handle in_flight) {
 }
 
 void refuse_construction(nb::handle type, const char* source) {
-  const std::string message = cat(nb::str(type.attr("__name__")).c_str(),
-                                  " objects cannot be created directly; get one from ", source);
+  const std::string message =
+      cat(str_of(type.attr("__name__")), " objects cannot be created directly; get one from ", source);
   nb::cpp_function_def(
       [message](nb::handle, const nb::args&, const nb::kwargs&) { throw Error(message); }, nb::scope(type),
       nb::name("__init__"), nb::is_method(),

@@ -2,8 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include <cstring>
-
+#include "bindings/base/bytes.hpp"
 #include "bindings/interop/export.hpp"
 #include "bindings/interop/operands.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -79,8 +78,7 @@ FillPattern::FillPattern(nb::handle value) {
   if (PyLong_Check(value.ptr())) {
     int number = -1;
     if (!nb::try_cast(nb::int_(value), number) || number < 0 || number > 255) {
-      throw std::overflow_error(cat("an int to fill with is one byte, from 0 to 255, not ",
-                                    nb::str(value).c_str(),
+      throw std::overflow_error(cat("an int to fill with is one byte, from 0 to 255, not ", str_of(value),
                                     "; for more, give bytes or a NumPy or ctypes scalar"));
     }
     bytes_[0] = static_cast<std::byte>(number);
@@ -88,13 +86,15 @@ FillPattern::FillPattern(nb::handle value) {
   }
   if (PyObject_CheckBuffer(value.ptr()) == 0)
     throw_wrong_type("the value to fill with", "an int or bytes-like", value);
-  const auto pattern = nb::steal<nb::bytes>(PyBytes_FromObject(value.ptr()));
-  if (!pattern.is_valid()) throw nb::python_error();
-  size_ = pattern.size();
+  // The size is checked before anything is copied, since a large array is easily given here by mistake.
+  const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
+  if (!view.is_valid()) throw nb::python_error();
+  Py_buffer* pattern = PyMemoryView_GET_BUFFER(view.ptr());
+  size_ = pattern->len;
   if (size_ != 1 && size_ != 2 && size_ != 4) {
     throw std::invalid_argument(cat("the value to fill with must have 1, 2 or 4 bytes, not ", size_));
   }
-  std::memcpy(bytes_.data(), pattern.data(), size_);
+  if (PyBuffer_ToContiguous(bytes_.data(), pattern, pattern->len, 'C') != 0) throw nb::python_error();
 }
 
 void bind_buffer(nb::module_& module) {

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/memory/buffer.hpp"
@@ -23,8 +24,7 @@ std::optional<Location> preferred_in(nb::handle options) {
     throw_wrong_type("preferred_location", "an integer or None", given);
   }
   const auto refuse = [&](const char* expected) {
-    return std::invalid_argument(
-        cat("preferred_location must be ", expected, ", got ", nb::repr(given).c_str()));
+    return std::invalid_argument(cat("preferred_location must be ", expected, ", got ", repr_of(given)));
   };
   if (type.is_none()) {
     if (!id) return std::nullopt;

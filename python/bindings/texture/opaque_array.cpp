@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
 
@@ -55,8 +56,7 @@ nb::class_<T> bind_array(nb::module_& module, const char* name, const char* doc,
       .def_prop_ro("device", device_of<T>, "The device that it is on.");
   def_equality(type, identity);
   def_repr(type, [shape](const T& self) {
-    return cat("shape=", nb::repr(shape(self)).c_str(),
-               " format=", nb::str(from_format(self.format())).c_str(),
+    return cat("shape=", repr_of(shape(self)), " format=", str_of(from_format(self.format())),
                " num_channels=", self.num_channels());
   });
   return type;

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/code/arguments.hpp"
 #include "bindings/texture/opaque_array.hpp"
@@ -97,7 +98,7 @@ void bind_descriptor(nb::module_& module) {
       .def_prop_ro("height", &Descriptor::height, "The rows of a pitch2d one.")
       .def_prop_ro("pitch_bytes", &Descriptor::pitch_bytes, "The distance between the rows of a pitch2d one.")
       .def("__repr__", [kind](const Descriptor& self) {
-        return cat("<ResourceDescriptor ", kind(self), " of ", nb::repr(self.object).c_str(), ">");
+        return cat("<ResourceDescriptor ", kind(self), " of ", repr_of(self.object), ">");
       });
 }
 
