@@ -1,4 +1,4 @@
-// Between Python's str, bytes and paths and the runtime's strings, which need not be UTF-8.
+// Converts between Python's str, bytes and paths and the runtime's strings, which need not be UTF-8.
 #pragma once
 
 #include <optional>
@@ -9,22 +9,23 @@
 
 namespace tenure::python {
 
-// A copy of a bytes-like object. Nothing for any other.
+// Copies a bytes-like object. Returns nothing for any other object.
 std::optional<std::string> try_bytes(nb::handle value);
-// The same, or a str as UTF-8. `what` names it in errors.
+// Copies a bytes-like object, or encodes a str as UTF-8. `what` names the value in errors.
 std::string to_bytes(nb::handle value, const char* what);
-// The same, or an os.PathLike.
+// Like to_bytes(), but also accepts an os.PathLike.
 std::string to_path(nb::handle value, const char* what);
 inline nb::bytes from_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
-// Bytes that are no UTF-8 are replaced.
+// Decodes text for display, replacing any bytes that are not valid UTF-8.
 nb::str from_text(std::string_view text);
-// The inverse of to_bytes() for a str, whatever the bytes.
+// Decodes without loss: to_bytes() of the result gives the same bytes, even if they are not valid UTF-8.
 nb::str from_path(std::string_view path);
-// The repr() of the str that from_path() gives.
+// Returns the repr() of the str that from_path() gives.
 std::string repr_of(std::string_view text);
-// Python's repr() and str() of an object, for a message. Prefer them to nb::str::c_str(), whose result dies
-// with its str, and is null if the str has a lone surrogate.
+// Returns repr(object), for a message. Prefer this to nb::repr().c_str(), whose result dies with the
+// temporary str, and is null if that str has a lone surrogate.
 std::string repr_of(nb::handle object);
+// Returns str(object), with the same advantages.
 std::string str_of(nb::handle object);
 
 }  // namespace tenure::python

@@ -69,7 +69,7 @@ CUstream protocol_handle(nb::handle object) {
   nb::object info = nb::getattr(object, "__cuda_stream__", nb::handle());
   if (!info.is_valid())
     throw_wrong_type("the stream", "a Stream, a GraphBuilder or an object with __cuda_stream__", object);
-  // An early form of the protocol made it an attribute.
+  // In an early form of the protocol, __cuda_stream__ was an attribute instead of a method.
   if (PyCallable_Check(info.ptr()) != 0) info = info();
   if (PySequence_Check(info.ptr()) == 0 || nb::len(info) != 2 || !nb::object(info[0]).equal(nb::int_(0))) {
     throw Error(cat(class_name(object), ".__cuda_stream__() must return (0, handle), got ", repr_of(info)));

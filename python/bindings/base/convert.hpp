@@ -1,4 +1,4 @@
-// Python values that many functions take.
+// Conversions of the Python values that many functions take.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -13,8 +13,8 @@
 
 namespace tenure::python {
 
-// An argument that arrives unconverted, so that its own function can say what is wrong with it. `Name` is its
-// type in the stubs.
+// An argument that nanobind passes on unconverted, so that the bound function can raise a precise error.
+// `Name` is the argument's type in the stubs.
 template <const auto& Name>
 struct Raw {
   nb::handle object;
@@ -30,29 +30,30 @@ using StreamLike = Raw<kStreamName>;
 using DeviceLike = Raw<kDeviceName>;
 using AddressLike = Raw<kAddressName>;
 
-// An integer that is not negative. `what` names it in errors.
+// Converts an integer that must not be negative. `what` names the value in errors.
 std::size_t to_size(nb::handle value, const char* what);
 inline std::size_t to_size(IntLike value, const char* what) { return to_size(value.object, what); }
-// An int, or a handle object of cuda.bindings'. None is null.
+// Converts an int or a handle object of cuda.bindings. None becomes zero.
 std::uintptr_t to_address(nb::handle value, const char* what);
 inline std::uintptr_t to_address(AddressLike value, const char* what) {
   return to_address(value.object, what);
 }
-// A Device or its number. None is the current one.
+// Converts a Device or a device's number. None stands for the current device.
 Device to_device(DeviceLike value);
-// The one Python object for a device.
+// Returns the device's Python object, which is the same object on every call.
 nb::object from_device(const Device& device);
-// Calls a Python callable with no arguments. What it raises goes to sys.unraisablehook.
+// Wraps a Python callable that takes no arguments. Its exceptions go to sys.unraisablehook.
 HostFunction to_host_function(nb::handle callable);
 
-// An instance of the options class `name` of `module`, from one or from a dict of its fields.
+// Returns an instance of the options class `module.name`. `value` may be such an instance, a dict of its
+// fields, or None for the defaults.
 nb::object to_options(nb::handle value, const char* name, const char* module = "tenure");
 bool is_true(nb::handle value);
 
-// The handle that an object gives through __cuda_stream__.
+// Returns the stream handle that the object gives through __cuda_stream__.
 CUstream protocol_handle(nb::handle object);
 
-// A Stream, or any object with __cuda_stream__, for the length of a call.
+// Borrows a Stream, or wraps any object with __cuda_stream__, for the length of one call.
 class StreamArgument {
  public:
   explicit StreamArgument(nb::handle object) {

@@ -10,7 +10,7 @@
 namespace tenure::python {
 namespace {
 
-// Never released, since errors are raised until the very end.
+// These references are never released, because errors can be raised until the interpreter is gone.
 struct Types {
   nb::handle cuda_error;
   nb::handle nvrtc_error;
@@ -27,7 +27,7 @@ void raise(nb::handle type, const CudaError& error) {
   PyErr_SetObject(type.ptr(), arguments.ptr());
 }
 
-// Rethrows what is not the runtime's.
+// Sets the Python error for one of the runtime's exceptions, and rethrows any other exception.
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);

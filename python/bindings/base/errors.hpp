@@ -10,14 +10,15 @@ namespace tenure::python {
 // Translates the runtime's exceptions, and turns its warnings into CUDAWarning.
 void install_errors();
 
-// For a function that CPython calls directly: call it in a catch (...) block, and return null.
+// Sets the Python error for the C++ exception that is being handled. A function that CPython calls directly
+// calls this in its catch block, and then returns null.
 void raise_current_exception() noexcept;
 
-// Such as "int" or "torch.Tensor".
+// Returns the name of the object's class, such as "int" or "torch.Tensor".
 std::string class_name(nb::handle object);
-// "<what> must be <expected>, got <its type>", as a TypeError.
+// Raises a TypeError that reads "<what> must be <expected>, got <the class of given>".
 [[noreturn]] void throw_wrong_type(const char* what, const char* expected, nb::handle given);
-// Both a ValueError and an OverflowError.
+// Raises a RangeError, which is both a ValueError and an OverflowError.
 [[noreturn]] void throw_out_of_range(const std::string& message);
 
 }  // namespace tenure::python

@@ -1,4 +1,4 @@
-// Small values on their way into options, and out of properties.
+// Conversions of the small values that options classes hold and that properties return.
 #pragma once
 
 #include <limits>
@@ -16,14 +16,15 @@ inline unsigned to_unsigned(nb::handle value, const char* what) {
   return number;
 }
 
-// The object itself, or a TypeError as from throw_wrong_type().
+// Returns the C++ object inside `value`, or raises a TypeError if `value` is not a T.
 template <class T>
 const T& expect(nb::handle value, const char* what, const char* expected) {
   if (!nb::isinstance<T>(value)) throw_wrong_type(what, expected, value);
   return nb::cast<const T&>(value);
 }
 
-// For an enum of tenure.typing that lists its members in the order of ours. A member's value will do for it.
+// Converts a member of the enum `name` of tenure.typing, or that member's value. The Python enum must list
+// its members in the order of the C++ enum.
 template <class Enum>
 Enum to_enum(nb::handle value, const char* name) {
   const nb::object type = import_from("tenure.typing", name);

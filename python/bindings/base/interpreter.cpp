@@ -24,9 +24,9 @@ enum class Gate { open, closed, python_gone };
 constexpr auto kGateLimit = std::chrono::seconds(1);
 
 constinit std::atomic<Gate> g_gate{Gate::open};
-constinit std::atomic<int> g_inside{0};
+constinit std::atomic<int> g_attached_threads{0};
 constinit std::atomic<unsigned long> g_finalizing_thread{0};
-constinit std::atomic<std::size_t> g_owned{0};
+constinit std::atomic<std::size_t> g_owned_objects{0};
 constinit std::atomic<bool> g_exit_hook_ran{false};
 #ifdef Py_GIL_DISABLED
 constinit PyObject* g_empty_function = nullptr;
@@ -39,7 +39,7 @@ bool is_attached() {
 #elif PY_VERSION_HEX >= 0x030C0000
   return _PyThreadState_UncheckedGet() != nullptr;
 #else
-  // Here it is the state of whichever thread has the GIL.
+  // Before Python 3.12, this is the state of whichever thread holds the GIL.
   PyThreadState* running = _PyThreadState_UncheckedGet();
   return running != nullptr && running == PyGILState_GetThisThreadState();
 #endif
@@ -50,17 +50,18 @@ bool enter(FunctionRef<void()> action) {
     action();
     return true;
   }
-  struct Visit {
-    Visit() { g_inside.fetch_add(1); }
-    ~Visit() { g_inside.fetch_sub(1); }
-  } const visit;
+  struct CountedEntry {
+    CountedEntry() { g_attached_threads.fetch_add(1); }
+    ~CountedEntry() { g_attached_threads.fetch_sub(1); }
+  } const entry;
   const Gate gate = g_gate.load();
   if (gate == Gate::python_gone) return false;
-  // Finalization without the gate means that somebody has cleared the atexit hooks.
+  // If Python is finalizing while the gate is open, the program has cleared the atexit hooks.
   if (gate == Gate::closed || is_finalizing()) {
     const bool admitted =
         gate == Gate::open ? is_main_thread() : g_finalizing_thread.load() == PyThread_get_thread_ident();
-    // Its state is gone by the time that Py_AtExit's functions run, and some of those run before ours.
+    // The thread's Python state is gone by the time that the Py_AtExit functions run, and some of those run
+    // before ours.
     if (!admitted || PyGILState_GetThisThreadState() == nullptr) return false;
   }
 
@@ -93,7 +94,7 @@ class CPython : public detail::Interpreter {
   }
 };
 
-// A class of its own, so that tracing costs nothing while it is off.
+// Tracing has a class of its own, so that it costs nothing while it is off.
 class TracingCPython final : public CPython {
  public:
   void* detach() noexcept override {
@@ -110,8 +111,9 @@ class TracingCPython final : public CPython {
 constinit CPython g_cpython;
 constinit TracingCPython g_tracing_cpython;
 
-// atexit drops its hooks' arguments only after it has run every hook, those registered before ours too.
-// Anything else that clears the hooks, as multiprocessing does in a child, does so from a frame.
+// This is the destructor of the argument of our atexit hook. atexit drops the arguments only after it has run
+// every hook, including those registered before ours. Other code that clears the hooks, as multiprocessing
+// does in a child, does so from a Python frame, and the gate then stays open.
 void close_gate(void* /*capsule*/) noexcept {
   if (!g_exit_hook_ran && PyEval_GetFrame() != nullptr) return;
   stop_deferring_signals();
@@ -120,7 +122,7 @@ void close_gate(void* /*capsule*/) noexcept {
   g_finalizing_thread.store(PyThread_get_thread_ident());
   g_gate.store(Gate::closed);
   if (detail::phase() != detail::Phase::forked)
-    detail::wait_until([] { return g_inside.load() == 0; }, kGateLimit);
+    detail::wait_until([] { return g_attached_threads.load() == 0; }, kGateLimit);
   prepare_last_collections();
 }
 
@@ -128,7 +130,7 @@ void close_gate(void* /*capsule*/) noexcept {
 
 void install_interpreter() {
   install_signals();
-  pthread_atfork(nullptr, nullptr, [] { g_inside = 0; });
+  pthread_atfork(nullptr, nullptr, [] { g_attached_threads = 0; });
   nb::module_::import_("atexit").attr("register")(
       nb::cpp_function([](nb::handle) { g_exit_hook_ran = true; }), nb::capsule(&g_cpython, close_gate));
   Py_AtExit([] { g_gate.store(Gate::python_gone); });
@@ -138,7 +140,7 @@ void install_interpreter() {
   if (g_empty_function == nullptr) throw nb::python_error();
   detail::Reaper::finish_finalizers.store(run_pending_finalizers);
 #endif
-  detail::g_interpreter.store(tracing_is_asked_for() ? &g_tracing_cpython : &g_cpython);
+  detail::g_interpreter.store(init_tracing() ? &g_tracing_cpython : &g_cpython);
 }
 
 bool is_finalizing() noexcept {
@@ -197,12 +199,12 @@ bool PythonError::is_interrupt() const {
 }
 
 Decref take_reference(nb::handle object) {
-  g_owned.fetch_add(1, std::memory_order_relaxed);
+  g_owned_objects.fetch_add(1, std::memory_order_relaxed);
   return {object.inc_ref().ptr()};
 }
 
 void Decref::operator()(const void* /*pointer*/) noexcept {
-  g_owned.fetch_sub(1, std::memory_order_relaxed);
+  g_owned_objects.fetch_sub(1, std::memory_order_relaxed);
   enter([&] {
     const SignalShield shield;
     Py_DecRef(std::exchange(object, nullptr));
@@ -219,19 +221,19 @@ nb::object object_of(const Owner& owner) {
   return reference != nullptr ? nb::borrow(reference->object) : nb::none();
 }
 
-bool any_object_is_owned() noexcept { return g_owned.load(std::memory_order_relaxed) > 0; }
+bool any_object_is_owned() noexcept { return g_owned_objects.load(std::memory_order_relaxed) > 0; }
 
 void run_pending_finalizers() {
 #ifdef Py_GIL_DISABLED
-  // The interpreter has no call for that: it does so between two instructions.
+  // CPython has no function for this. It runs queued finalizers between two bytecode instructions.
   with_python([] { nb::handle{g_empty_function}(); });
 #endif
 }
 
 }  // namespace tenure::python
 
-// The linker puts this in place of the routine that unwinds each C++ frame of this module, nanobind's too.
-// See Note [Exit].
+// The linker substitutes this wrapper for the routine that unwinds each C++ frame of this module, including
+// nanobind's frames. See Note [Exit].
 extern "C" {
 
 _Unwind_Reason_Code __real___gxx_personality_v0(int version, _Unwind_Action actions,

@@ -1,13 +1,13 @@
-// Calling Python from the runtime, on any thread, at any time of the process's life.
+// Lets the runtime call Python on any thread, and at any point in the life of the process.
 //
 // Note [Exit]
-// Once the last atexit hook has run, a gate closes. It waits a bounded time for threads that are inside
-// Python on our behalf, and from then on lets in only the thread that finalizes. The others leave their
-// Python objects alone.
+// Once the last atexit hook has run, a gate closes. The exit waits a bounded time for the threads that the
+// runtime has attached to Python. From then on only the finalizing thread may attach, and any other thread
+// leaks the Python objects that it would have released.
 //
-// CPython before 3.14 ends a daemon thread that wants the GIL too late by unwinding it. That would run our
-// destructors without the GIL, and abort in the first frame that is noexcept or catches everything. So the
-// thread is parked for good as the unwinding reaches this module, whatever Python code was running beneath.
+// Before 3.14, CPython ends a daemon thread that asks for the GIL too late by unwinding its stack. That would
+// run our destructors without the GIL, and abort in the first frame that is noexcept or catches everything.
+// So such a thread is put to sleep for ever as soon as the unwinding reaches a frame of this module.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -26,8 +26,8 @@ void install_interpreter();
 // True once Python has run its atexit hooks and begun to tear itself down. Does not need the GIL.
 bool is_finalizing() noexcept;
 
-// Runs `action` attached to the interpreter, with any pending exception put aside. Returns false, without
-// running it, where Python can no longer be entered. A Python exception comes out as a PythonError.
+// Runs `action` with the GIL, and with any pending Python error put aside. Returns false without running
+// `action` if this thread can no longer enter Python. A Python exception is thrown as a PythonError.
 bool with_python(detail::FunctionRef<void()> action);
 // Like with_python(), for user code that a release calls. A signal's exception, a KeyboardInterrupt or a
 // SystemExit is not thrown, and reaches the program afterwards. See Note [Signals] in signals.hpp.
@@ -45,24 +45,25 @@ class PythonError : public std::runtime_error {
   Owner exception_;
 };
 
-// The deleter of an Owner that stands for a Python object. `object` is null once it has run.
+// The deleter of an Owner that stands for a Python object. `object` is null once the deleter has run.
 struct Decref {
   PyObject* object;
-  Owner companion;  // What the Owner points to, where that is not the object itself.
+  Owner companion;  // Keeps the Owner's pointee alive, if that is not the Python object.
   void operator()(const void* /*pointer*/) noexcept;
 };
 
-// A reference that the runtime may keep, and drop on any thread. Python's collector sees it through whatever
-// resource keeps it as a Foreign.
+// Returns a reference that the runtime may keep, and may drop on any thread. Python's collector sees the
+// reference if a resource keeps it as a Foreign.
 Owner own(nb::handle object);
-// None for an empty owner, and for one that C++ made.
+// Returns the Python object that the owner stands for, or None if the owner is empty or was made in C++.
 nb::object object_of(const Owner& owner);
 bool any_object_is_owned() noexcept;
-// The deleter for an Owner of the caller's own making.
+// Takes a reference to the object, and returns the deleter for an Owner that the caller builds.
 Decref take_reference(nb::handle object);
 
-// Ends sync() and drain(): without the GIL, a finalizer that another thread set off waits for this one to run
-// some code.
+// Runs the finalizers that free-threaded Python has queued for this thread. When another thread drops the
+// last reference to an object, its finalizer waits until the creating thread runs Python code. sync() and
+// drain() end with this call.
 void run_pending_finalizers();
 
 }  // namespace tenure::python

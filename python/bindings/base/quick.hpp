@@ -8,14 +8,15 @@
 
 namespace tenure::python {
 
-// The class that T is bound to, which is looked up only once.
+// Returns the Python class that T is bound to. Only the first call looks the class up.
 template <class T>
 PyTypeObject* type_of() {
   static auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<T>().ptr());
   return type;
 }
 
-// As nb::cast, but quicker. `type` may be a subclass.
+// Moves `value` into a new Python object, more quickly than nb::cast does. `type` may be a subclass of T's
+// class.
 template <class T>
 nb::object to_new_object(T value, nb::handle type = type_of<T>()) {
   nb::object object = nb::inst_alloc(type);
@@ -24,9 +25,10 @@ nb::object to_new_object(T value, nb::handle type = type_of<T>()) {
   return object;
 }
 
-// A method that CPython calls directly, since nanobind's dispatch would be much of its cost. `Quick` serves
-// the usual call, and returns null for any other, which goes to `general`. The usual call has no keyword but
-// `keyword`, whose value is then the last of the arguments. stub_patterns.txt has the method's types.
+// Defines a method that CPython calls directly, because nanobind's dispatch would be much of its cost.
+// `Quick` handles the usual form of the call. If it returns null, the call goes to `general` instead. The
+// usual form has no keyword argument except `keyword`, whose value is then the last of `arguments`. The
+// method's types for the stubs are in stub_patterns.txt.
 template <PyObject* (*Quick)(PyObject* self, std::span<PyObject* const> arguments)>
 void def_quick(nb::handle type, const char* name, const char* doc, nb::object general,
                const char* keyword = nullptr) {

@@ -17,7 +17,7 @@ namespace nb = nanobind;
 struct Lines {
   std::mutex mutex;
   std::unordered_set<std::string> all;
-  std::string package;  // Our own folder, with its slash.
+  std::string package;  // The folder of Tenure's package, with a trailing slash.
 };
 
 constinit thread_local const char* t_line = nullptr;
@@ -45,7 +45,7 @@ const char* current_line() {
 
 }  // namespace
 
-bool tracing_is_asked_for() {
+bool init_tracing() {
   const char* setting = std::getenv("TENURE_TRACE");
   if (setting == nullptr || std::string_view(setting).empty() || std::string_view(setting) == "0")
     return false;
@@ -58,7 +58,8 @@ void remember_line() noexcept {
   if (detail::phase() == detail::Phase::forked) return;
   const nb::error_scope pending;
 #if PY_VERSION_HEX < 0x030C0000
-  // Here, making a frame's object could start a collection, and so run user code in the middle of our call.
+  // Before Python 3.12, creating a frame object can start a collection, which would run user code in the
+  // middle of a call into the runtime.
   const bool collects = PyGC_Disable() != 0;
   t_line = current_line();
   if (collects) PyGC_Enable();

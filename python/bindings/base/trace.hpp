@@ -1,13 +1,13 @@
-// TENURE_TRACE=1: which line of the user's made each resource.
+// With TENURE_TRACE=1, each resource records the line of the user's code that created it.
 #pragma once
 
 namespace tenure::python {
 
-// Needs the interpreter's lock.
-bool tracing_is_asked_for();
-// Needs the interpreter's lock. Notes the innermost line outside our package that this thread is running.
+// Returns true if TENURE_TRACE asks for tracing, and prepares for it. Needs the GIL.
+bool init_tracing();
+// Records the innermost line outside Tenure's package that this thread is running. Needs the GIL.
 void remember_line() noexcept;
-// The line that this thread noted last, as a string that lasts, or null.
+// Returns the line that this thread recorded last, or null. The string is never freed.
 const char* remembered_line() noexcept;
 
 }  // namespace tenure::python

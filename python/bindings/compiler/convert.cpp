@@ -53,7 +53,7 @@ std::string to_macro(nb::handle value) {
   return cat(to_bytes(value[0], "define_macro"), "=", to_bytes(value[1], "define_macro"));
 }
 
-// A tuple that starts with a str is one macro, with its value.
+// A tuple that starts with a str is one (name, value) pair, not a list of macros.
 std::vector<std::string> to_macros(nb::handle value) {
   const bool is_one = !is_list(value) || (nb::isinstance<nb::tuple>(value) && nb::len(value) > 0 &&
                                           nb::isinstance<nb::str>(value[0]));
@@ -82,11 +82,11 @@ std::string lowered(StrLike value) { return to_bytes(nb::str(value.object).attr(
 
 template <class Options>
 Options read_fields(nb::handle object, std::span<const detail::Field<Options>> fields,
-                    std::string_view but = {}) {
+                    std::string_view skipped = {}) {
   Options options;
   for (const auto& field : fields) {
     const nb::object value = object.attr(field.name);
-    if (value.is_none() || field.name == but) continue;
+    if (value.is_none() || field.name == skipped) continue;
     std::visit([&](auto member) { read(value, field.name, options.*member); }, field.member);
   }
   return options;

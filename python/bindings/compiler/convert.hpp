@@ -1,4 +1,4 @@
-// Python values that the compiler's classes take and give.
+// Conversions of the Python values that the compiler's classes take and return.
 #pragma once
 
 #include <string>

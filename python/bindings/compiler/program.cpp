@@ -14,7 +14,8 @@ namespace {
 constexpr auto kCacheName = nb::detail::const_name("tenure.utils.ProgramCacheResource");
 using CacheLike = Raw<kCacheName>;
 
-// Where cuda-pathfinder is missing or finds nothing, the runtime's own search goes on.
+// Returns an empty string if cuda-pathfinder is missing or finds nothing. The runtime then searches by
+// itself.
 std::string ask_pathfinder(const char* function, const char* name) {
   std::string answer;
   with_python([&] {

@@ -1,4 +1,5 @@
-// The stores behind the caches of tenure.utils, which are Python classes so that users can derive from them.
+// Binds the stores behind the caches of tenure.utils. The caches themselves are Python classes, so that users
+// can derive from them.
 #include "bindings/compiler/program_cache.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -79,7 +80,7 @@ std::optional<std::string> CacheArgument::get(std::string_view key) {
   return value.is_none() ? std::nullopt : std::optional(to_value(value));
 }
 
-// A full disk costs a recompile with a cache of the user's, too.
+// An OSError, such as a full disk, is only a warning here, as it is for Tenure's own caches.
 void CacheArgument::put(std::string_view key, std::string_view value) {
   try {
     object_[from_bytes(key)] = from_bytes(value);

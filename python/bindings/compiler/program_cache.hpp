@@ -6,7 +6,8 @@
 
 namespace tenure::python {
 
-// A tenure.utils.ProgramCacheResource, for the length of a call that holds the GIL whenever it uses it.
+// Adapts a tenure.utils.ProgramCacheResource for the length of one call. The caller must hold the GIL
+// whenever it uses the cache.
 class CacheArgument final : public ProgramCache {
  public:
   explicit CacheArgument(nanobind::handle object);

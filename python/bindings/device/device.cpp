@@ -10,9 +10,9 @@
 namespace tenure::python {
 namespace {
 
-nb::handle g_devices;  // A dict from the number to the one object.
+nb::handle g_devices;  // A dict from each device's number to its only Python object.
 
-// What each open `with device:` of this thread will restore.
+// Each open `with device:` block of a thread has one entry in this stack, which restores the earlier context.
 struct OpenScope {
   DeviceScope scope;
   OpenScope* outer;

@@ -1,4 +1,4 @@
-// Green contexts, and the parts of a device that they are made from.
+// Binds green contexts, and the parts of a device that they are made from.
 #include "tenure/device_resources.hpp"
 
 #include <nanobind/stl/string.h>

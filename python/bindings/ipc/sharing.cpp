@@ -1,4 +1,4 @@
-// Sharing between processes: descriptors, allocation handles and pickles.
+// Binds what processes use to share memory and events: descriptors, allocation handles and pickles.
 #include <nanobind/stl/string.h>
 
 #include <cstring>
@@ -35,7 +35,7 @@ nb::object uuid_of(const T& self) {
   return uuid ? uuid_type()("bytes"_a = nb::bytes(uuid->data(), uuid->size())) : nb::none();
 }
 
-// A pool has one Python object, however often it arrives.
+// A pool keeps the same Python object, however often it is imported or unpickled.
 template <class T>
 nb::typed<nb::object, T> to_python(T object) {
   if constexpr (std::is_base_of_v<MemoryPool, T>) {
@@ -72,7 +72,7 @@ nb::class_<T> bind_descriptor(nb::module_& module, const char* name, const char*
             return nb::make_tuple(nb::type<T>(), nb::make_tuple(from_bytes(self.bytes())));
           },
           nb::sig(kReduceSignature))
-      // The bytes are a secret, which has no place in a log.
+      // The bytes give access to the resource, so the repr leaves them out of logs.
       .def("__repr__",
            [name](const T& self) { return cat("<", name, " of ", self.bytes().size(), " bytes>"); });
   def_equality(type, [](const T& self) { return std::hash<std::string>()(self.bytes()); });
@@ -89,7 +89,7 @@ void bind_allocation_handle(nb::module_& module) {
           "The file descriptor, or -1 once closed.")
       .def("__int__",
            [](const IpcAllocationHandle& self) {
-             // As a closed file's fileno() does.
+             // This is a ValueError, as it is for the fileno() of a closed file.
              if (self.is_closed()) throw std::invalid_argument("this IPCAllocationHandle has been closed");
              return self.handle();
            })

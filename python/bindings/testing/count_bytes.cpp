@@ -1,4 +1,5 @@
-// The host's side of `tenure demo`. Python itself would need tens of seconds for a gigabyte.
+// Counts bytes on the host, to check the result of `tenure demo`. Python would need tens of seconds for a
+// gigabyte.
 #include <array>
 #include <cstdint>
 #include <memory>

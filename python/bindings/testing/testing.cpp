@@ -47,7 +47,7 @@ void bind_testing(nb::module_& module) {
       "wait_for_work", [] { detail::Timeline::wait_for_all(std::chrono::seconds(10)); },
       "Wait for the work that was submitted through Tenure, for ten seconds at most.");
   module.def("error_code", testing::error_code, "The CUresult of that name.");
-  // These two are active until their objects die. tenure.testing gives them their scopes.
+  // A Fail or a CallCounter is active until it is destroyed. tenure.testing wraps each in a context manager.
   nb::class_<testing::Fail>(module, "Fail", "Fails calls of one driver function while it lives.")
       .def(
           "__init__",

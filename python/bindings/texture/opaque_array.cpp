@@ -23,7 +23,7 @@ OpaqueArrayOptions to_layout(nb::handle options) {
   return layout;
 }
 
-// A Buffer, or the memory of an object with the buffer protocol, which stays exported until the copy has
+// Converts a Buffer, or an object with the buffer protocol. Such an object stays exported until the copy has
 // ended.
 Buffer to_memory(nb::handle object, bool writable) {
   if (nb::isinstance<Buffer>(object)) return nb::cast<Buffer>(object);

@@ -12,7 +12,8 @@
 namespace tenure::python {
 namespace {
 
-// One Python object is shared by all threads, so each call works with its own copy of the handle.
+// Threads may share one Python object while replace_address() changes its handle, so each call works with its
+// own copy of the handle.
 class SharedMap {
  public:
   explicit SharedMap(TensorMapDescriptor map) : map_(std::move(map)) {}
@@ -32,7 +33,7 @@ class SharedMap {
   bool is_closed() const { return get().is_closed(); }
   void close(CloseOptions options = {}) const { get().close(options); }
 
-  // No other thread runs during a traversal.
+  // This takes no lock, because no other Python thread runs during a traversal.
   static int traverse(PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
     return nb::inst_ready(self) ? visit_handle(nb::inst_ptr<SharedMap>(self)->map_, visit, arg) : 0;

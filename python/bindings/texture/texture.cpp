@@ -1,4 +1,4 @@
-// Textures, surfaces, and the descriptors of what they read.
+// Binds textures, surfaces, and the descriptors of the memory that they read.
 #include "texture/texture.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -20,7 +20,8 @@ inline constexpr auto kArrayName = const_name("OpaqueArray");
 inline constexpr auto kMipmapName = const_name("MipmappedArray");
 inline constexpr auto kBufferName = const_name("Buffer");
 
-// With the very object that it was made from.
+// A ResourceDescriptor that also keeps the Python object it was made from, so that `source` returns that
+// object.
 struct Descriptor : ResourceDescriptor {
   nb::object object;
 };
@@ -129,13 +130,13 @@ TextureObjectOptions to_sampling(nb::handle options) {
 }
 
 template <class T>
-T remembering(T object, nb::handle resource, nb::handle options) {
+T store_arguments(T object, nb::handle resource, nb::handle options) {
   detail::acquire<detail::Bindless>(object)->set_arguments(own(nb::make_tuple(resource, options)));
   return object;
 }
 
 template <class T, int index>
-nb::object remembered(const T& self) {
+nb::object stored_argument(const T& self) {
   return self.is_closed() ? nb::none()
                           : object_of(detail::acquire<detail::Bindless>(self)->arguments())[index];
 }
@@ -147,7 +148,8 @@ nb::class_<T> bind_bindless(nb::module_& module, const char* name, const char* d
   type.def_prop_ro(
           "handle", [](const T& self) { return self.is_closed() ? 0 : self.handle(); },
           "The driver's handle, or 0 once closed. A kernel that is given only this keeps nothing alive.")
-      .def_prop_ro("resource", remembered<T, 0>, nb::sig("def resource(self) -> ResourceDescriptor | None"),
+      .def_prop_ro("resource", stored_argument<T, 0>,
+                   nb::sig("def resource(self) -> ResourceDescriptor | None"),
                    "What it was made from, or None once closed.")
       .def_prop_ro("device", device_of<T>, "The device that it belongs to.")
       .def(
@@ -167,7 +169,7 @@ void bind_texture(nb::module_& module) {
   bind_bindless<TextureObject>(module, "TextureObject",
                                "Lets kernels sample memory. Given to one, it lives until that has ended.",
                                "Device.create_texture_object()")
-      .def_prop_ro("options", remembered<TextureObject, 1>,
+      .def_prop_ro("options", stored_argument<TextureObject, 1>,
                    nb::sig("def options(self) -> tenure.texture.TextureObjectOptions | None"),
                    "How it samples, or None once closed.");
   bind_bindless<SurfaceObject>(
@@ -180,8 +182,8 @@ void bind_texture(nb::module_& module) {
           [](const Device& self, Raw<kDescriptorName> resource, Raw<kTextureOptionsName> value) {
             const auto& source = expect<Descriptor>(resource.object, "resource", "a ResourceDescriptor");
             const nb::object options = to_options(value.object, "TextureObjectOptions", kTextureModule);
-            return remembering(self.create_texture_object(source, to_sampling(options)), resource.object,
-                               options);
+            return store_arguments(self.create_texture_object(source, to_sampling(options)), resource.object,
+                                   options);
           },
           nb::kw_only(), "resource"_a, "options"_a.none() = nb::none(),
           "A texture, which keeps its memory alive.")
@@ -189,7 +191,7 @@ void bind_texture(nb::module_& module) {
           "create_surface_object",
           [](const Device& self, Raw<kDescriptorName> resource) {
             const auto& source = expect<Descriptor>(resource.object, "resource", "a ResourceDescriptor");
-            return remembering(self.create_surface_object(source), resource.object, nb::none());
+            return store_arguments(self.create_surface_object(source), resource.object, nb::none());
           },
           nb::kw_only(), "resource"_a, "A surface of an array that has ``is_surface_load_store``.");
 }
