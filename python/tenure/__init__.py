@@ -39,7 +39,8 @@ from tenure._report import Report
 
 __version__ = "0.1.0"
 
-# Importing dataclasses, enum or typing is slower than all of the above: what needs them loads later.
+# Importing dataclasses, enum or typing takes longer than all the imports above, so the names that need them
+# are loaded on first use. Each maps to the module that defines it.
 _LAZY = {
     "install_as_cuda_core": "_alias",
     "ContextOptions": "_context_options",

@@ -1,11 +1,11 @@
-"""A function pointer of ctypes' as a graph's callback."""
+"""Turns a ctypes function pointer into a graph's callback."""
 
 import ctypes
 from typing import Any
 
 
 def unpack(function: Any, user_data: Any) -> tuple[int, int, object]:
-    """The function's address, its data's, and what keeps both valid."""
+    """Return the function's address, the address of its data, and an object that keeps both valid."""
     if function.restype is not None or tuple(function.argtypes or ()) != (ctypes.c_void_p,):
         raise TypeError(
             "a function pointer must be a CUhostFn, ctypes.CFUNCTYPE(None, ctypes.c_void_p), but this one "

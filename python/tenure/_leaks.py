@@ -1,4 +1,4 @@
-"""What counts as left behind, for ``tenure run --leaks`` and ``pytest --tenure-leaks``."""
+"""Decides which resources count as leaked, for ``tenure run --leaks`` and ``pytest --tenure-leaks``."""
 
 import atexit
 import gc
@@ -11,9 +11,10 @@ from tenure import Report, ResourceInfo, report
 
 
 def left_behind(known: Container[int] = ()) -> Report:
-    """What a handle, pending work or another library holds, and all that those hold, but for the known ids.
+    """The resources that a handle, pending work or another library holds, directly or through one another.
 
-    So a cached block and its stream are not left behind, nor is the code that a known object has loaded.
+    Resources whose ids are in ``known`` are skipped. So a cached block and its stream do not count as leaked,
+    nor does the code that a known object has loaded.
     """
     new = [info for info in report() if info.id not in known and info.state != "cached"]
     held: defaultdict[int, list[ResourceInfo]] = defaultdict(list)
@@ -30,11 +31,11 @@ def left_behind(known: Container[int] = ()) -> Report:
 
 
 def print_at_exit() -> None:
-    """Print to stderr what is left once the program and the exit hooks that it registers later have run."""
+    """Print the leaked resources to stderr, after the program and any exit hooks that it registers later."""
     atexit.register(_print, os.getpid())
 
 
-# It does not drain, since a kernel may be stuck.
+# This does not call drain(), which would wait for ever if a kernel is stuck.
 def _print(process: int) -> None:
     if os.getpid() != process:
         return

@@ -1,4 +1,4 @@
-"""Sets whose members are the driver's: each read asks it, and each change is one assignment."""
+"""Sets whose members the driver stores. Each read asks the driver, and each change assigns the whole set."""
 
 import threading
 from abc import abstractmethod
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A change reads and then writes, and another thread's must not be lost in between.
-_changing = threading.RLock()
+# A change reads the set and then writes it. Without the lock, another thread's change could be lost.
+_change_lock = threading.RLock()
 
 
 class LiveSet(MutableSet[T]):
@@ -28,13 +28,13 @@ class LiveSet(MutableSet[T]):
     def _write(self, members: set[object]) -> None: ...
 
     def _member(self, value: object) -> object:
-        """The member that a value stands for. One that stands for none is left for _write to refuse."""
+        """The member that a value stands for. An invalid value is returned as it is, for _write to refuse."""
         return value
 
     def _change(self, operation: Callable[..., set[object]], others: Iterable[Iterable[object]]) -> None:
         given = [read_at_most(MAX_HARDWARE_UNITS, other, "a set of devices or hosts") for other in others]
         operands = [[self._member(value) for value in values] for values in given]
-        with _changing:
+        with _change_lock:
             self._write(operation(set(self._read()), *operands))
 
     @classmethod
@@ -92,7 +92,7 @@ class LiveSet(MutableSet[T]):
 
 
 class Peers(LiveSet[Device]):
-    """The other devices that can reach a pool. A device's number will do for it."""
+    """The other devices that can reach a pool. A device's number may be given in its place."""
 
     def __init__(self, pool: DeviceMemoryResource) -> None:
         self._pool = pool
@@ -108,7 +108,7 @@ class Peers(LiveSet[Device]):
 
 
 class AccessedBy(LiveSet[Device | Host]):
-    """Those who have a managed buffer's pages mapped."""
+    """The devices and hosts that have a managed buffer's pages mapped."""
 
     def __init__(self, buffer: ManagedBuffer) -> None:
         self._buffer = buffer

@@ -1,4 +1,4 @@
-"""A node's ``pred`` and ``succ``."""
+"""The live sets behind a graph node's ``pred`` and ``succ``."""
 
 from collections.abc import Iterable, Iterator, MutableSet
 from itertools import chain

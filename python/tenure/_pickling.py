@@ -1,4 +1,4 @@
-"""What pickles call. Users store them, so these names and their parameters must stay."""
+"""The functions that pickles call. Users store pickles, so these names and parameters must not change."""
 
 from tenure._core import ObjectCode
 

@@ -1,4 +1,4 @@
-"""What ``report()`` and ``drain()`` return."""
+"""The class that ``report()`` and ``drain()`` return."""
 
 import tenure
 

@@ -19,8 +19,8 @@ def environment() -> dict[str, str]:
             f"the dynamic loader cannot search {folder}; install tenure in a path without ':' or ';'"
         )
     result = dict(os.environ, TENURE_DRIVER="sim", PYTHONPATH=python_path_with("simulator"))
-    # The library calls itself libcuda.so.1, so once it is loaded it answers every request for that name. It
-    # is preloaded by its bare name because LD_PRELOAD cannot hold a path with spaces.
+    # The simulator's soname is libcuda.so.1, so once it is loaded it answers every request for that name. It
+    # is preloaded by its bare file name because LD_PRELOAD cannot hold a path with spaces.
     for name, first in ("LD_LIBRARY_PATH", str(folder)), ("LD_PRELOAD", _LIBRARY):
         rest = [entry for entry in result.get(name, "").split(":") if entry and entry != first]
         result[name] = ":".join([first, *rest])

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import tenure
 
-# The package's own modules, of which every attribute is kept.
+# Every attribute of these modules of the package is kept.
 OWN = (
     "tenure._core",
     "tenure._host",
@@ -44,7 +44,7 @@ IF_IMPORTED = {
     "numpy": ("dtype",),
     "torch.cuda": ("current_stream", "is_initialized"),
 }
-# The package's module that needs ctypes, and that only a program which uses ctypes can reach.
+# This module imports ctypes, and only a program that uses ctypes itself can need it.
 WITH_CTYPES = "tenure._function_pointer"
 
 

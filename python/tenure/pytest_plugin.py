@@ -49,19 +49,20 @@ class _LeakCheck:
         self.snapshots.append(_core.Snapshot())
         self.known.update(self.snapshots[-1].ids)
 
-    # A fixture of a wider scope is set up during the first test that asks for it, but is not that test's.
+    # A fixture of a wider scope is set up during the first test that asks for it. Its resources must not
+    # count as that test's leaks.
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> Generator[None, object, None]:
         if fixturedef.scope == "function":
             yield
             return
         before = _core.Snapshot()
-        tests_own = set(before.ids) - self.known
+        made_by_test = set(before.ids) - self.known
         yield
         self.accept_what_exists()
-        self.known -= tests_own
+        self.known -= made_by_test
 
-    # The verdict needs the fixtures to be gone, so the test's reports are held back until then.
+    # Leaks can be judged only after the fixtures are torn down, so the test's reports are delayed until then.
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if item.get_closest_marker("tenure_allow_leaks"):
@@ -70,7 +71,7 @@ class _LeakCheck:
         self.known, self.snapshots = set(), []
         self.accept_what_exists()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        # A failure's traceback keeps the test's variables.
+        # A failed test is not checked, because its traceback keeps its variables alive.
         if all(report.passed for report in reports) and (left := self.leaks()):
             call = next((report for report in reports if report.when == "call"), reports[-1])
             call.outcome = "failed"
@@ -81,10 +82,10 @@ class _LeakCheck:
         return True
 
     def leaks(self) -> tenure.Report:
-        # A release can set more garbage free, so this goes on for as long as it helps.
+        # A release can turn more objects into garbage, so this repeats until the count stops changing.
         left, before = left_behind(self.known), None
         while left and len(left) != before:
-            # No cycle is collected while its work is pending.
+            # The collector keeps a cycle for as long as pending work uses it.
             if any(info.streams for info in left):
                 _core.wait_for_work()
             gc.collect()

@@ -47,11 +47,11 @@ else:
         __str__ = str.__str__
 
 
-# An address, as an int or as cuda.bindings' CUdeviceptr.
+# An address may be an int or a CUdeviceptr of cuda.bindings.
 DevicePointerType: TypeAlias = SupportsInt | int | None
-# What a green context is made from.
+# A green context is made from these resources.
 DeviceResourcesType: TypeAlias = Sequence[SMResource | WorkqueueResource]
-# The states that CUDA's checkpointing knows of a process.
+# CUDA's checkpointing reports a process to be in one of these states.
 ProcessStateType: TypeAlias = Literal["running", "locked", "checkpointed", "failed"]
 
 

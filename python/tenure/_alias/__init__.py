@@ -1,4 +1,4 @@
-"""Answers ``import cuda.core`` with Tenure. Every private name of cuda.core's that we offer is in here."""
+"""Answers ``import cuda.core`` with Tenure. All of cuda.core's private names that we offer are here."""
 
 import os
 import sys

@@ -1,6 +1,7 @@
 """What cuda.core's clients rely on in its classes, beyond its documented API.
 
-The classes are Tenure's own, so from the first ``import cuda.core`` on, this holds under both names.
+These changes are made to Tenure's own classes, so after the first ``import cuda.core`` they show under both
+package names.
 """
 
 import ctypes
@@ -13,7 +14,7 @@ from typing import Any
 import tenure
 from tenure import _core
 
-# Clients compare these handles with what cuda.bindings returns, and its handles never equal an int.
+# Clients compare these classes' handles with those of cuda.bindings, which never equal an int.
 _HANDLE_TYPES = {
     "Context": "CUcontext",
     "Event": "CUevent",
@@ -47,7 +48,8 @@ def _retype_handle(owner: Any, type_name: str) -> None:
     def handle(self: object) -> object:
         value = plain.__get__(self)
         if owner is tenure.ObjectCode:
-            # cuda.core never unloads code, so clients unload it themselves. We must not do so a second time.
+            # cuda.core never unloads code, so its clients unload it themselves. Leaking the object keeps
+            # Tenure from unloading the code a second time.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         return None if value is None else _handle_type(type_name)(value)
 
@@ -104,6 +106,6 @@ def adapt() -> None:
         if hasattr(getattr(_core, name, None), "handle"):
             _retype_handle(getattr(_core, name), type_name)
     _core.StridedMemoryView._layout = property(Layout)  # type: ignore[attr-defined]
-    # The second is in cuda.core's pickles, which clients keep in their caches on disk.
+    # cuda.core's pickles name _reduce_helper, and clients keep those pickles in their caches on disk.
     for name in ("_init", "_reduce_helper"):
         setattr(tenure.ObjectCode, name, staticmethod(_make_object_code))

@@ -13,7 +13,7 @@ _ROOTS = (_OLD_ROOT, "cuda.core")
 _PUBLIC = {name: (f"tenure.{name}",) for name in tenure._SUBMODULES}
 _UNEXPORTED = ("tenure._core", "tenure._tuples", "tenure._alias.streams")
 _EVERYTHING = ("tenure", *(source for (source,) in _PUBLIC.values()), *_UNEXPORTED)
-# Programs import from these too, and pickles name them.
+# Programs import from these private modules of cuda.core too, and pickles name them.
 _PRIVATE = """
     _context _device _device_resources _event _host _launch_config _launcher _linker _memory _memoryview
     _module _program _stream _tensor_map _memory._buffer _memory._copy_enums _memory._device_memory_resource
@@ -22,7 +22,7 @@ _PRIVATE = """
     graph._graph_builder graph._graph_definition graph._graph_node graph._subclasses
     texture._array texture._mipmapped_array texture._surface texture._texture utils._program_cache
 """
-# For each module below the root, where its names are looked for.
+# Maps each module below cuda.core to the modules of Tenure's in which its names are looked up.
 _SOURCES: dict[str, tuple[str, ...]] = {
     "": ("tenure",),
     **_PUBLIC,
@@ -45,7 +45,7 @@ def _find(module: ModuleType, key: str, name: str) -> object:
     if _below_root(child := f"{module.__name__}.{name}") in _SOURCES:
         return import_module(child)
     if name == "__all__" or not name.startswith("_"):
-        # The older root had no module for graphs.
+        # cuda.core.experimental had no module for graphs, so its root offers every name.
         for source in map(import_module, _EVERYTHING if module.__name__ == _OLD_ROOT else _SOURCES[key]):
             if hasattr(source, name):
                 return getattr(source, name)

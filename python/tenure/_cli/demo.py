@@ -77,7 +77,7 @@ class _Reader:
     def __iter__(self) -> Iterator[tenure.Buffer]:
         pinned, progress = tenure.LegacyPinnedMemoryResource(), _Progress(self._expected_size)
         try:
-            # What is yielded has no name here, so that it is dropped as soon as the pipeline drops it.
+            # The chunk is not kept in a variable, so that it is released as soon as the pipeline drops it.
             yield from iter(lambda: self._read(pinned, progress), None)
         finally:
             progress.clear()

@@ -11,7 +11,7 @@ import tenure
 BINS = 256
 STREAMS = 4
 _CHUNKS_IN_FLIGHT = 2 * STREAMS
-# Enough work for a block to pay for adding its bins to the totals.
+# Each block gets enough work to outweigh the cost of adding its bins to the totals.
 BYTES_PER_BLOCK = 1 << 16
 
 
@@ -23,7 +23,7 @@ class Histogram:
 
     def __init__(self, device: tenure.Device) -> None:
         source = Path(__file__).with_suffix(".cu").read_text()
-        # A cubin, since a driver cannot load PTX from an NVRTC that is newer than itself.
+        # This compiles to a cubin, because a driver cannot load PTX from an NVRTC newer than itself.
         options = tenure.ProgramOptions(arch=f"sm_{device.arch}")
         with tenure.Program(source, "c++", options) as program, program.compile("cubin") as code:
             self._kernel = code.get_kernel("histogram")
@@ -53,7 +53,7 @@ class Histogram:
             tenure.launch(stream, config, self._kernel, staged, chunk.size, totals)
             del chunk, staged  # The queued work keeps both for as long as it needs them.
 
-            # Only to bound memory, should the source be faster than the device.
+            # This wait only bounds the memory in use, in case the source is faster than the device.
             in_flight.append(stream.record())
             if len(in_flight) == _CHUNKS_IN_FLIGHT:
                 in_flight.popleft().sync()

@@ -1,4 +1,4 @@
-"""``tenure run``: prepares an environment, and then becomes the interpreter, so that nothing else differs."""
+"""``tenure run``: sets up the environment and executes Python, so the program runs as it would without it."""
 
 import argparse
 import os

@@ -66,7 +66,7 @@ class ProgramCacheResource(ABC):
 
 
 def _limit(max_size_bytes: int | None) -> int | None:
-    """Within the range of the store, which refuses zero."""
+    """Clamp the limit to the store's range. A negative limit becomes zero, which the store refuses."""
     return None if max_size_bytes is None else min(max(operator.index(max_size_bytes), 0), 2**63)
 
 
