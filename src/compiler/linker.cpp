@@ -150,6 +150,7 @@ class LinkerImpl final : public Resource {
 
 Linker::Linker(const std::vector<ObjectCode>& inputs, LinkerOptions options) {
   if (inputs.empty()) throw std::invalid_argument("a Linker needs at least one ObjectCode");
+  check_thread_counts(options);
   options.arch = resolve_arch(options.arch);
   std::vector<LinkInput> copies;
   ObjectCode::SymbolMapping symbols;

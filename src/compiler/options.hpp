@@ -50,6 +50,10 @@ void add_flags(Flags& flags, const Field<Options>& field, const Options& options
     std::visit([&](auto member) { add_flags(flags, field.flag, options.*member); }, field.member);
 }
 
+// Throws std::invalid_argument if an option asks for more threads than the limit.
+void check_thread_counts(const ProgramOptions& options);
+void check_thread_counts(const LinkerOptions& options);
+
 // `arch`, or if that is empty the current device's.
 std::string resolve_arch(const std::string& arch);
 // For a C function. They last as long as `flags`.

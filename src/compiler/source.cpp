@@ -24,6 +24,7 @@ void refuse_nul(std::string_view text, std::string_view what) {
 
 Source make_source(std::string text, SourceType type, ProgramOptions options) {
   refuse_nul(options.name, "the name");
+  check_thread_counts(options);
   options.arch = resolve_arch(options.arch);
   if (type == SourceType::nvvm) {
     for (auto& [name, module] : options.extra_sources) module = as_module(std::move(module));
