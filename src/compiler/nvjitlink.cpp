@@ -86,7 +86,8 @@ class Session {
     nvJitLinkHandle made = nullptr;
     const nvJitLinkResult code = NVJITLINK(Create)(&made, flags.size(), c_strings(flags).data());
     // A failure may leave one too, for the sake of its log.
-    if (made != nullptr) handle.reset(made, [destroy](nvJitLinkHandle dead) { destroy(&dead); });
+    if (made != nullptr)
+      handle.reset(made, [destroy](nvJitLinkHandle dead) { destroy.call_unless_exiting(&dead); });
     check(code, "nvJitLinkCreate", advice);
   }
 

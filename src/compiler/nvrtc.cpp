@@ -54,7 +54,7 @@ class NvrtcCompiler final : public Compiler {
     NVRTC(nvrtcCreateProgram, &program_, source.text.c_str(), source.options.name.c_str(),
           static_cast<int>(names.size()), texts.data(), names.data());
   }
-  ~NvrtcCompiler() override { destroy_(&program_); }
+  ~NvrtcCompiler() override { destroy_.call_unless_exiting(&program_); }
 
   CompilerBackend backend() const override { return CompilerBackend::nvrtc; }
   void* handle() override { return program_; }
@@ -137,7 +137,7 @@ class NvrtcCompiler final : public Compiler {
 
   const Source& source_;
   const Headers headers_;
-  decltype(&nvrtcDestroyProgram) destroy_ = TENURE_SYMBOL(g_nvrtc, nvrtcDestroyProgram);
+  const ToolkitFunction<decltype(nvrtcDestroyProgram)> destroy_ = TENURE_SYMBOL(g_nvrtc, nvrtcDestroyProgram);
   nvrtcProgram program_ = nullptr;
 };
 

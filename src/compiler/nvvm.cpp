@@ -36,7 +36,7 @@ class NvvmCompiler final : public Compiler {
     const auto destroy = TENURE_SYMBOL(g_nvvm, nvvmDestroyProgram);
     nvvmProgram program = nullptr;
     NVVM(nvvmCreateProgram, &program);
-    program_.reset(program, [destroy](nvvmProgram dead) { destroy(&dead); });
+    program_.reset(program, [destroy](nvvmProgram dead) { destroy.call_unless_exiting(&dead); });
     add(source.options.name, source.text);
     for (const auto& [name, module] : source.options.extra_sources) add(name, module);
   }
@@ -64,7 +64,7 @@ class NvvmCompiler final : public Compiler {
   }
 
   // Returns the log.
-  std::string run(decltype(&nvvmCompileProgram) step, const char* call, const Flags& flags) {
+  std::string run(ToolkitFunction<decltype(nvvmCompileProgram)> step, const char* call, const Flags& flags) {
     const nvvmResult code = step(program_.get(), static_cast<int>(flags.size()), c_strings(flags).data());
     std::string log = as_text(NVVM_FETCH(ProgramLog));
     check(code, call, log);

@@ -1,6 +1,7 @@
 #include "compiler/toolkit.hpp"
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <memory>
 
@@ -80,6 +81,7 @@ const ToolkitLibrary::Loaded& ToolkitLibrary::loaded() {
   if (known != nullptr) return *known;
   const GilRelease gil_release;
   const SharedLibrary library = search();
+  count_call();
   auto found = std::make_unique<Loaded>(Loaded{library, library.path(), build_of(library)});
   return loaded_.compare_exchange_strong(known, found.get()) ? *found.release() : *known;
 }
@@ -90,6 +92,13 @@ void* ToolkitLibrary::address(const char* symbol) {
   void* found = loaded().library.symbol(symbol);
   if (found == nullptr) throw Error(cat(path(), " is too old: it has no ", symbol));
   return found;
+}
+
+// A library registers most of its handlers in its first calls. Adding ours after every call would leak.
+void ToolkitLibrary::count_call() noexcept {
+  constexpr std::uint64_t kFirstCalls = 64;
+  const std::uint64_t calls = ++calls_;
+  if (calls <= kFirstCalls || std::has_single_bit(calls)) add_exit_barrier_handler();
 }
 
 }  // namespace tenure::detail

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "platform/exit_barrier.hpp"
 #include "platform/shared_library.hpp"
 
 namespace tenure::detail {
@@ -26,10 +28,10 @@ class ToolkitLibrary {
   // Tells it from every other build, which its version does not: that leaves out the patch.
   const std::string& build() { return loaded().build; }
   bool has(const char* symbol);
-  template <class Function>
-  Function* function(const char* symbol) {
-    return reinterpret_cast<Function*>(address(symbol));
-  }
+  void* address(const char* symbol);
+
+  // Keeps the exit barrier's handler ahead of the handlers that the library's calls have registered.
+  void count_call() noexcept;
 
  private:
   struct Loaded {
@@ -40,14 +42,41 @@ class ToolkitLibrary {
 
   const Loaded& loaded();
   SharedLibrary search() const;
-  void* address(const char* symbol);
 
   const Description description_;
   std::atomic<const Loaded*> loaded_{nullptr};
+  std::atomic<std::uint64_t> calls_{0};
+};
+
+template <class Signature>
+class ToolkitFunction;
+
+// The only way to call a ToolkitLibrary. See Note [Exit barrier] in platform/exit_barrier.hpp.
+template <class Result, class... Parameters>
+class ToolkitFunction<Result(Parameters...)> {
+ public:
+  ToolkitFunction(ToolkitLibrary& library, const char* symbol)
+      : library_(&library), function_(reinterpret_cast<Result (*)(Parameters...)>(library.address(symbol))) {}
+
+  Result operator()(Parameters... arguments) const {
+    const LibraryCall call;
+    const Result result = function_(arguments...);
+    library_->count_call();
+    return result;
+  }
+
+  // For a destructor. At exit the library's statics may be gone, and the system frees the memory anyway.
+  void call_unless_exiting(Parameters... arguments) const {
+    if (const LibraryCall call(std::try_to_lock); call) function_(arguments...);
+  }
+
+ private:
+  ToolkitLibrary* library_;
+  Result (*function_)(Parameters...);
 };
 
 // The function of that name in a ToolkitLibrary, with the type that its header declares.
-#define TENURE_SYMBOL(library, name) (library).function<decltype(name)>(#name)
+#define TENURE_SYMBOL(library, name) ToolkitFunction<decltype(name)>(library, #name)
 
 // What a language's own package manager knows of where things are. Called under no lock.
 struct ToolkitFinder {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "platform/exit_barrier.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::detail {
@@ -33,6 +34,7 @@ std::string_view notes_with_build_id(const dl_phdr_info& library) {
 }  // namespace
 
 SharedLibrary SharedLibrary::load(const std::string& name) noexcept {
+  const LibraryCall call;  // Loading runs the library's constructors.
   return SharedLibrary(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL));
 }
 
