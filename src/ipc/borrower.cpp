@@ -142,9 +142,10 @@ Answer Link::ask(const Query& query) {
   return std::move(*answer);
 }
 
-class Lease final : public Resource {
+// The importer's end of a lease. Releasing it tells the exporter to end the lease.
+class BorrowedLease final : public Resource {
  public:
-  explicit Lease(std::shared_ptr<Link> link)
+  explicit BorrowedLease(std::shared_ptr<Link> link)
       : Resource(nullptr, kUnlisted), number(link->next_number()), link_(std::move(link)) {}
   const char* kind() const noexcept override { return "lease"; }
 
@@ -169,7 +170,7 @@ Grant borrow(const Name& name) {
     return grant;
   }
   const auto link = Link::to(name);
-  auto lease = make<Lease>(link);
+  auto lease = make<BorrowedLease>(link);
   Answer answer = link->ask({.verb = Query::Verb::lease, .number = lease->number, .name = name});
   if (name.kind != Shared::event && !answer.file) {
     errno = EMFILE;

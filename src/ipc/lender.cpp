@@ -46,17 +46,17 @@ class Offer final : public Resource {
   const Terms terms_;
 };
 
-// A lease or a ticket, as reports show it.
-class Loan final : public Resource {
+// Holds an offered object for an importer or for a ticket. Reports list it as that object's holder.
+class Lease final : public Resource {
  public:
   struct Kind {
     const char* name;
     const char* holder;
   };
-  static constexpr Kind kLease{"importer", "that process, until it lets go or exits"};
+  static constexpr Kind kImporter{"importer", "that process, until it lets go or exits"};
   static constexpr Kind kTicket{"unread pickle", "a pickle, until it is read or its pool is closed"};
 
-  Loan(Kind kind, int process, const Offer& offer, Hold<Resource> subject)
+  Lease(Kind kind, int process, const Offer& offer, Hold<Resource> subject)
       : Resource(nullptr, 0),
         offer(offer),
         kind_(kind),
@@ -75,15 +75,15 @@ class Loan final : public Resource {
   const std::size_t slot_;
 };
 
-using Loans = std::map<std::uint64_t, Hold<Loan>>;
-// Loans that have left the tables, to be dropped once the mutex has been unlocked.
-using Ended = std::vector<Hold<Loan>>;
+using Leases = std::map<std::uint64_t, Hold<Lease>>;
+// Leases that have left the tables, to be dropped once the mutex has been unlocked.
+using Ended = std::vector<Hold<Lease>>;
 
 struct Importer {
   int process = 0;
   Socket socket;
   File exit;  // Takes the socket's place if that closes with leases outstanding.
-  Loans leases;
+  Leases leases;
 };
 
 // The mutex is never held across a driver call, a wait or user code.
@@ -104,7 +104,7 @@ class Lender {
   std::mutex mutex;
   std::map<Token, const Offer*> offers;
   std::map<const Resource*, const Offer*> offer_of;
-  Loans tickets;
+  Leases tickets;
 
  private:
   void run();
@@ -129,8 +129,8 @@ void Offer::release() {
   Access::unpin(subject);
 }
 
-void end_loan(Loans& loans, std::uint64_t number, Ended& ended) {
-  if (auto node = loans.extract(number)) ended.push_back(std::move(node.mapped()));
+void end_lease(Leases& leases, std::uint64_t number, Ended& ended) {
+  if (auto node = leases.extract(number)) ended.push_back(std::move(node.mapped()));
 }
 
 void Lender::start() {
@@ -151,7 +151,7 @@ void Lender::run() {
     const bool served = serve(ended);
     // Importers wait for this thread, so it releases nothing itself. Under the mutex, so that no drain misses
     // it.
-    for (const auto& loan : ended) Reaper::drop_later(loan->end());
+    for (const auto& lease : ended) Reaper::drop_later(lease->end());
     lock.unlock();
     if (!served) std::this_thread::sleep_for(kRetryPeriod);
   }
@@ -211,7 +211,7 @@ void Lender::attend(int descriptor, Ended& ended) {
 }
 
 void Lender::answer(Importer& importer, const Query& query, Ended& ended) {
-  end_loan(importer.leases, query.number, ended);
+  end_lease(importer.leases, query.number, ended);
   if (query.verb == Query::Verb::give_back) return;
   Reply reply{.number = query.number};
   int file = -1;
@@ -219,7 +219,8 @@ void Lender::answer(Importer& importer, const Query& query, Ended& ended) {
   if (query.verb == Query::Verb::issue_ticket) {
     reply.granted = reply.ticket = issue_ticket(query.name);
   } else if (const Offer* offer = find(query.name, subject)) {
-    importer.leases[query.number] = make<Loan>(Loan::kLease, importer.process, *offer, std::move(subject));
+    importer.leases[query.number] =
+        make<Lease>(Lease::kImporter, importer.process, *offer, std::move(subject));
     redeem(query.name, ended);
     reply.granted = 1;
     reply.terms = offer->terms();
@@ -242,14 +243,14 @@ std::uint64_t Lender::issue_ticket(const Name& name) {
   Hold<Resource> subject;
   const Offer* offer = find(name, subject);
   if (offer == nullptr) return 0;
-  tickets[++last_ticket_] = make<Loan>(Loan::kTicket, 0, *offer, std::move(subject));
+  tickets[++last_ticket_] = make<Lease>(Lease::kTicket, 0, *offer, std::move(subject));
   return last_ticket_;
 }
 
 void Lender::redeem(const Name& name, Ended& ended) {
   const auto ticket = tickets.find(name.ticket);
   if (ticket != tickets.end() && ticket->second->offer.descriptor.object == name.object) {
-    end_loan(tickets, name.ticket, ended);
+    end_lease(tickets, name.ticket, ended);
   }
 }
 
