@@ -36,57 +36,59 @@ struct Answer {
       ". Keep it there until it has been imported, or send the object itself, which keeps it until then"));
 }
 
-// The one connection to an exporter. It is open while there is a lease or a question.
-class Link : public std::enable_shared_from_this<Link> {
+// The one connection to an exporter. It stays open while a lease or an unanswered query needs it.
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  explicit Link(Socket socket) : socket_(std::move(socket)) {}
-  static std::shared_ptr<Link> to(const Name& name);
+  explicit Connection(Socket socket) : socket_(std::move(socket)) {}
+  static std::shared_ptr<Connection> to(const Name& name);
 
   std::uint64_t next_number() noexcept { return ++last_number_; }
-  // Never blocks.
+  // Sends a query, or queues it if the socket is full. Never blocks.
   void post(const Query& query);
+  // Sends a query and waits for the answer. Throws if the exporter is gone or refuses.
   Answer ask(const Query& query);
 
  private:
-  // These two need mutex_, and return false where the socket is full, or closed.
+  // Sends the queued queries, and returns false if the socket fills up first. Needs the mutex.
   bool flush() noexcept;
-  bool collect();
+  // Stores the answers that have arrived, and returns false if the socket has closed. Needs the mutex.
+  bool receive_answers();
   void flush_in_background();
 
   const Socket socket_;
   std::atomic<std::uint64_t> last_number_{0};
-  std::mutex mutex_;  // Never held across a wait.
+  std::mutex mutex_;  // It is never held across a wait.
   std::deque<Query> unsent_;
   bool flushing_ = false;
   std::map<std::uint64_t, std::optional<Answer>> awaited_;
 };
 
-struct Links {
+struct Connections {
   std::mutex mutex;
-  std::map<Token, std::weak_ptr<Link>> by_lender;
+  std::map<Token, std::weak_ptr<Connection>> by_lender;
 };
 
-std::shared_ptr<Link> Link::to(const Name& name) {
-  auto& links = immortal<Links>();
-  std::unique_lock lock(links.mutex);
-  if (auto known = links.by_lender[name.lender].lock()) return known;
-  std::erase_if(links.by_lender, [](const auto& entry) { return entry.second.expired(); });
+std::shared_ptr<Connection> Connection::to(const Name& name) {
+  auto& connections = immortal<Connections>();
+  std::unique_lock lock(connections.mutex);
+  if (auto known = connections.by_lender[name.lender].lock()) return known;
+  std::erase_if(connections.by_lender, [](const auto& entry) { return entry.second.expired(); });
   lock.unlock();
   Socket socket = Socket::connect(socket_name(name.lender));
   if (!socket) throw_gone(name.kind);
-  auto link = std::make_shared<Link>(std::move(socket));
+  auto connection = std::make_shared<Connection>(std::move(socket));
   lock.lock();
-  links.by_lender[name.lender] = link;
-  return link;
+  connections.by_lender[name.lender] = connection;
+  return connection;
 }
 
-bool Link::flush() noexcept {
+bool Connection::flush() noexcept {
   // An exporter that is gone needs to be told nothing.
   while (!unsent_.empty() && socket_.send(unsent_.front()) != Outcome::later) unsent_.pop_front();
   return unsent_.empty();
 }
 
-void Link::post(const Query& query) {
+void Connection::post(const Query& query) {
   const std::lock_guard lock(mutex_);
   unsent_.push_back(query);
   if (flush() || flushing_) return;
@@ -96,7 +98,7 @@ void Link::post(const Query& query) {
   flushing_ = true;
 }
 
-void Link::flush_in_background() {
+void Connection::flush_in_background() {
   for (bool more = true; more;) {
     socket_.wait_for_room();
     const std::lock_guard lock(mutex_);
@@ -104,7 +106,7 @@ void Link::flush_in_background() {
   }
 }
 
-bool Link::collect() {
+bool Connection::receive_answers() {
   while (true) {
     Answer answer;
     const Outcome outcome = socket_.receive(answer.reply, answer.file);
@@ -114,18 +116,18 @@ bool Link::collect() {
   }
 }
 
-Answer Link::ask(const Query& query) {
+Answer Connection::ask(const Query& query) {
   // Ctrl-C may end the wait. The late answer then finds no slot.
   struct Slot {
-    Slot(Link& link, std::uint64_t number) : link(link), number(number) {
-      const std::lock_guard lock(link.mutex_);
-      link.awaited_[number];
+    Slot(Connection& connection, std::uint64_t number) : connection(connection), number(number) {
+      const std::lock_guard lock(connection.mutex_);
+      connection.awaited_[number];
     }
     ~Slot() {
-      const std::lock_guard lock(link.mutex_);
-      link.awaited_.erase(number);
+      const std::lock_guard lock(connection.mutex_);
+      connection.awaited_.erase(number);
     }
-    Link& link;
+    Connection& connection;
     std::uint64_t number;
   };
   const Slot slot(*this, query.number);
@@ -133,7 +135,7 @@ Answer Link::ask(const Query& query) {
   std::optional<Answer> answer;
   wait_until([&] {
     const std::lock_guard lock(mutex_);
-    const bool open = collect();
+    const bool open = receive_answers();
     answer.swap(awaited_[query.number]);
     return answer || !open;
   });
@@ -145,18 +147,18 @@ Answer Link::ask(const Query& query) {
 // The importer's end of a lease. Releasing it tells the exporter to end the lease.
 class BorrowedLease final : public Resource {
  public:
-  explicit BorrowedLease(std::shared_ptr<Link> link)
-      : Resource(nullptr, kUnlisted), number(link->next_number()), link_(std::move(link)) {}
+  explicit BorrowedLease(std::shared_ptr<Connection> connection)
+      : Resource(nullptr, kUnlisted), number(connection->next_number()), connection_(std::move(connection)) {}
   const char* kind() const noexcept override { return "lease"; }
 
   const std::uint64_t number;
 
  private:
   void release() override {
-    std::exchange(link_, nullptr)->post({.verb = Query::Verb::give_back, .number = number});
+    std::exchange(connection_, nullptr)->post({.verb = Query::Verb::give_back, .number = number});
   }
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace
@@ -169,9 +171,9 @@ Grant borrow(const Name& name) {
     if (!grant.own) throw_released(name.kind);
     return grant;
   }
-  const auto link = Link::to(name);
-  auto lease = make<BorrowedLease>(link);
-  Answer answer = link->ask({.verb = Query::Verb::lease, .number = lease->number, .name = name});
+  const auto connection = Connection::to(name);
+  auto lease = make<BorrowedLease>(connection);
+  Answer answer = connection->ask({.verb = Query::Verb::lease, .number = lease->number, .name = name});
   if (name.kind != Shared::event && !answer.file) {
     errno = EMFILE;
     throw_system_error("receiving a pool's file descriptor");
@@ -183,9 +185,11 @@ std::string encode_with_ticket(Name name) {
   if (is_own(name)) {
     name.ticket = issue_own_ticket(name);
   } else {
-    const auto link = Link::to(name);
-    name.ticket = link->ask({.verb = Query::Verb::issue_ticket, .number = link->next_number(), .name = name})
-                      .reply.ticket;
+    const auto connection = Connection::to(name);
+    name.ticket =
+        connection
+            ->ask({.verb = Query::Verb::issue_ticket, .number = connection->next_number(), .name = name})
+            .reply.ticket;
   }
   return encode(name);
 }

@@ -9,14 +9,14 @@ namespace tenure::detail {
 
 struct Grant {
   Hold<Resource> own;    // The object itself, if this process is its exporter.
-  Hold<Resource> lease;  // Otherwise, what keeps it there. Dropping it never blocks.
+  Hold<Resource> lease;  // Otherwise, the lease that keeps the object alive. Dropping it never blocks.
   Terms terms;
   File file;
 };
 
-// Both throw if the exporter is gone, or has released the object. They wait for its answer.
+// Leases the object, and waits for the exporter's answer. Throws if the exporter is gone or has released it.
 Grant borrow(const Name& name);
-// Bytes that keep the object until they are first borrowed with.
+// Returns a descriptor that keeps the object alive until its first import. Waits and throws as borrow() does.
 std::string encode_with_ticket(Name name);
 
 }  // namespace tenure::detail

@@ -17,7 +17,7 @@ namespace {
 // How long the thread leaves importers waiting while this process is out of file descriptors or memory.
 constexpr auto kRetryPeriod = std::chrono::milliseconds(20);
 
-// Its subject keeps it, so it goes when that does.
+// Makes an object, the subject, available to importers. The subject holds its offer, so both go together.
 class Offer final : public Resource {
  public:
   Offer(Resource& subject, const Name& name, const PoolFile* file, const Terms& terms)
@@ -26,7 +26,7 @@ class Offer final : public Resource {
   }
   const char* kind() const noexcept override { return "offer"; }
 
-  // The caller holds the subject.
+  // The caller must hold the subject.
   Terms terms() const {
     Terms terms = terms_;
     if (file != nullptr) {
@@ -76,30 +76,30 @@ class Lease final : public Resource {
 };
 
 using Leases = std::map<std::uint64_t, Hold<Lease>>;
-// Leases that have left the tables, to be dropped once the mutex has been unlocked.
-using Ended = std::vector<Hold<Lease>>;
+// Leases that have left the tables. Their owner drops them once it has unlocked the mutex.
+using EndedLeases = std::vector<Hold<Lease>>;
 
 struct Importer {
   int process = 0;
   Socket socket;
-  File exit;  // Takes the socket's place if that closes with leases outstanding.
+  File exit;  // Watches the process, if its socket has closed while it still had leases.
   Leases leases;
 };
 
-// The mutex is never held across a driver call, a wait or user code.
+// Answers importers from a thread of its own. Every method but get() and run() needs the mutex, which is
+// never held across a driver call, a wait or user code.
 class Lender {
  public:
   static Lender& get() { return immortal<Lender>(); }
 
-  // All of these need the mutex.
   void start();
   bool is_named(const Token& name) const { return listener_ && name == name_; }
   const Token& name() const { return name_; }
   const Offer* find(const Name& name, Hold<Resource>& subject) const;
   std::uint64_t issue_ticket(const Name& name);
-  void redeem(const Name& name, Ended& ended);
-  // Deals with all that has arrived. False if something has to be tried again.
-  bool serve(Ended& ended) noexcept;
+  void redeem(const Name& name, EndedLeases& ended);
+  // Handles every connection and query that has arrived. Returns false if some of that must be tried again.
+  bool serve(EndedLeases& ended) noexcept;
 
   std::mutex mutex;
   std::map<Token, const Offer*> offers;
@@ -108,14 +108,14 @@ class Lender {
 
  private:
   void run();
-  void admit();
-  void attend(int descriptor, Ended& ended);
-  void answer(Importer& importer, const Query& query, Ended& ended);
+  void accept_importers();
+  void serve_importer(int descriptor, EndedLeases& ended);
+  void answer(Importer& importer, const Query& query, EndedLeases& ended);
 
   Token name_{};
   Socket listener_;
   Poller poller_;
-  std::map<int, Importer> importers_;  // By the descriptor that is watched.
+  std::map<int, Importer> importers_;  // The key is the descriptor that the poller watches.
   std::uint64_t last_ticket_ = 0;
 };
 
@@ -129,7 +129,7 @@ void Offer::release() {
   Access::unpin(subject);
 }
 
-void end_lease(Leases& leases, std::uint64_t number, Ended& ended) {
+void end_lease(Leases& leases, std::uint64_t number, EndedLeases& ended) {
   if (auto node = leases.extract(number)) ended.push_back(std::move(node.mapped()));
 }
 
@@ -146,18 +146,18 @@ void Lender::start() {
 
 void Lender::run() {
   while (poller_.wait() && may_release()) {
-    Ended ended;
+    EndedLeases ended;
     std::unique_lock lock(mutex);
     const bool served = serve(ended);
-    // Importers wait for this thread, so it releases nothing itself. Under the mutex, so that no drain misses
-    // it.
+    // Importers wait for this thread, so it leaves releases to the reaper. It hands them over under the
+    // mutex, so that no drain misses one.
     for (const auto& lease : ended) Reaper::drop_later(lease->end());
     lock.unlock();
     if (!served) std::this_thread::sleep_for(kRetryPeriod);
   }
 }
 
-bool Lender::serve(Ended& ended) noexcept {
+bool Lender::serve(EndedLeases& ended) noexcept {
   if (!listener_) return true;
   bool served = true;
   const auto attempt = [&](auto step) {
@@ -167,16 +167,16 @@ bool Lender::serve(Ended& ended) noexcept {
       served = false;
     }
   };
-  attempt([&] { admit(); });
+  attempt([&] { accept_importers(); });
   attempt([&] {
     for (const int descriptor : poller_.ready(importers_.size() + 1)) {
-      if (descriptor != listener_.get()) attend(descriptor, ended);
+      if (descriptor != listener_.get()) serve_importer(descriptor, ended);
     }
   });
   return served;
 }
 
-void Lender::admit() {
+void Lender::accept_importers() {
   while (Socket socket = listener_.accept()) {
     const int descriptor = socket.get();
     if (poller_.add(descriptor))
@@ -184,7 +184,7 @@ void Lender::admit() {
   }
 }
 
-void Lender::attend(int descriptor, Ended& ended) {
+void Lender::serve_importer(int descriptor, EndedLeases& ended) {
   Importer& importer = importers_.at(descriptor);
   while (importer.socket) {
     Query query;
@@ -197,7 +197,8 @@ void Lender::attend(int descriptor, Ended& ended) {
   poller_.remove(descriptor);
   auto node = importers_.extract(descriptor);
 
-  // A dying process may lose its sockets before its kernels have been stopped, so wait for its very end.
+  // A dying process may lose its sockets before its kernels have been stopped, so its leases last until it
+  // has ended.
   if (importer.socket && importer.process > 0 && !importer.leases.empty()) {
     importer.socket = {};
     importer.exit = watch_process(importer.process);
@@ -210,7 +211,7 @@ void Lender::attend(int descriptor, Ended& ended) {
   for (auto& [number, lease] : importer.leases) ended.push_back(std::move(lease));
 }
 
-void Lender::answer(Importer& importer, const Query& query, Ended& ended) {
+void Lender::answer(Importer& importer, const Query& query, EndedLeases& ended) {
   end_lease(importer.leases, query.number, ended);
   if (query.verb == Query::Verb::give_back) return;
   Reply reply{.number = query.number};
@@ -226,7 +227,7 @@ void Lender::answer(Importer& importer, const Query& query, Ended& ended) {
     reply.terms = offer->terms();
     if (offer->file != nullptr) file = offer->file->descriptor();
   }
-  // Hanging up would end the leases that it is still using.
+  // Closing the socket would end the leases that the importer is still using.
   if (importer.socket.send(reply, file) != Socket::Outcome::done) importer.socket.stop_sending();
 }
 
@@ -247,7 +248,7 @@ std::uint64_t Lender::issue_ticket(const Name& name) {
   return last_ticket_;
 }
 
-void Lender::redeem(const Name& name, Ended& ended) {
+void Lender::redeem(const Name& name, EndedLeases& ended) {
   const auto ticket = tickets.find(name.ticket);
   if (ticket != tickets.end() && ticket->second->offer.descriptor.object == name.object) {
     end_lease(tickets, name.ticket, ended);
@@ -287,7 +288,7 @@ bool is_own(const Name& name) {
 Hold<Resource> take_back(const Name& name, Terms& terms) {
   Lender& lender = Lender::get();
   Hold<Resource> subject;
-  Ended ended;
+  EndedLeases ended;
   const std::lock_guard lock(lender.mutex);
   if (const Offer* offer = lender.find(name, subject)) {
     terms = offer->terms();
@@ -304,14 +305,14 @@ std::uint64_t issue_own_ticket(const Name& name) {
 
 void settle_leases() noexcept {
   Lender& lender = Lender::get();
-  Ended ended;
+  EndedLeases ended;
   const std::lock_guard lock(lender.mutex);
   lender.serve(ended);
 }
 
 void give_up_tickets(const PoolFile& file) noexcept {
   Lender& lender = Lender::get();
-  Ended ended;
+  EndedLeases ended;
   const std::lock_guard lock(lender.mutex);
   for (auto& [number, ticket] : lender.tickets) {
     if (ticket->offer.file == &file) ended.push_back(std::move(ticket));

@@ -8,19 +8,22 @@ namespace tenure::detail {
 
 std::string socket_name(const Token& lender);
 
-// Lets whoever has the returned name lease `subject`, for as long as that is alive. The caller holds it.
-// `file`, if any, is kept by the subject. `describe` runs only the first time.
+// Lets any process that has the returned name lease `subject` while the subject is alive. The caller must
+// hold the subject, and the subject must hold `file`, if there is one. `describe` runs only on the first
+// offer.
 Name offer(Resource& subject, Shared kind, const PoolFile* file, FunctionRef<void(Terms&)> describe);
 
+// Returns true if this process exported the object.
 bool is_own(const Name& name);
-// These two are for a name of this process's own. Their results are empty, or zero, once it has been
-// released.
+// Returns an object that this process exported, and redeems the name's ticket. The result is empty if the
+// object has been released.
 Hold<Resource> take_back(const Name& name, Terms& terms);
+// Returns a new ticket for an object that this process exported, or zero if the object has been released.
 std::uint64_t issue_own_ticket(const Name& name);
 
-// Lets go of what importers have given back or died with, without waiting for the lender's thread to notice.
+// Ends the leases that importers have returned or have died with, without waiting for the lender's thread.
 void settle_leases() noexcept;
-// Lets go of the tickets for a pool and its buffers.
+// Ends the tickets for a pool and its buffers.
 void give_up_tickets(const PoolFile& file) noexcept;
 
 }  // namespace tenure::detail

@@ -12,7 +12,7 @@ namespace tenure::detail {
 // The file descriptor through which a process maps a shared pool, and what is known of that pool.
 class PoolFile final : public Resource {
  public:
-  // A UUID of zeros is one that is not known.
+  // A UUID of zeros means that the pool's UUID is not known.
   PoolFile(File file, const PortableLocation& place, const Token& uuid)
       : Resource(nullptr, kUnlisted), place(place), file_(std::move(file)), uuid_(uuid) {}
 
@@ -23,7 +23,7 @@ class PoolFile final : public Resource {
     const std::lock_guard lock(uuid_lock_);
     return uuid_;
   }
-  // False if it has another.
+  // Sets the UUID if it is not known yet. Returns false if the pool has a different one.
   bool take_uuid(const Token& uuid) {
     const std::lock_guard lock(uuid_lock_);
     if (uuid_ == Token{}) uuid_ = uuid;

@@ -10,7 +10,7 @@ namespace tenure::detail {
 namespace {
 
 constexpr std::string_view kMagic = "tenure";
-// Raise it with any change to a descriptor or to a message. The magic and the version never move.
+// Raise the version with any change to a descriptor or to a message. The magic and the version never move.
 constexpr unsigned char kVersion = 1;
 constexpr std::size_t kHeaderSize = kMagic.size() + 1;
 constexpr std::size_t kCheckedSize = kHeaderSize + sizeof(Name);
@@ -23,7 +23,7 @@ std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-// FNV-1a. It finds accidents; the token is what keeps strangers out.
+// This is FNV-1a, which detects accidental damage only. The secret token controls access.
 std::uint64_t checksum(std::string_view bytes) {
   std::uint64_t sum = 0xcbf29ce484222325;
   for (const unsigned char byte : bytes) sum = (sum ^ byte) * 0x100000001b3;

@@ -24,14 +24,14 @@ std::string to_hex(const Token& token);
 enum class Shared : std::uint64_t { buffer, event, pool, pool_file };
 const char* noun_of(Shared kind);
 
-// What a descriptor says.
+// The contents of a descriptor.
 struct Name {
   Shared kind = Shared::buffer;
   Token lender{};
   Token object{};
-  std::uint64_t ticket = 0;  // Zero for none.
-  std::uint64_t offset = 0;  // These two are a buffer's place in its allocation.
-  std::uint64_t size = 0;
+  std::uint64_t ticket = 0;  // Zero means that there is no ticket.
+  std::uint64_t offset = 0;  // Where a buffer starts in its allocation.
+  std::uint64_t size = 0;    // A buffer's size in bytes.
 };
 
 std::string encode(const Name& name);
@@ -45,20 +45,21 @@ class PortableLocation {
   explicit PortableLocation(CUmemLocation location);
 
   bool on_device() const noexcept { return type_ == CU_MEM_LOCATION_TYPE_DEVICE; }
-  // Throws if this process does not see the device.
+  // Returns the location with this process's device number. Throws if this process does not see the device.
   CUmemLocation here() const;
 
  private:
-  // Not a CUmemLocation, whose members change from one cuda.h to the next.
+  // This is not a CUmemLocation, because that struct's members change from one cuda.h to the next.
   CUmemLocationType type_{};
   int id_ = 0;
   std::array<char, 48> device_uuid_{};
 };
 
-// What an importer is told. The file descriptor of a pool, or of a buffer's pool, comes with it.
+// What an importer needs to map an object. For a pool or a buffer, the pool's file descriptor is sent with
+// it.
 struct Terms {
   PortableLocation place;
-  Token pool{};  // Its UUID, or zeros.
+  Token pool{};  // The pool's UUID, or zeros if it has none.
   std::uint64_t size = 0;
   CUmemPoolPtrExportData pointer{};
   CUipcEventHandle event{};
@@ -69,11 +70,11 @@ struct Query {
   enum class Verb : std::uint64_t { lease, give_back, issue_ticket };
 
   Verb verb = Verb::lease;
-  std::uint64_t number = 0;  // The importer's, for the reply and the lease.
+  std::uint64_t number = 0;  // The importer chooses it. It identifies the reply and the lease.
   Name name;
 };
 
-// None follows a give_back.
+// The exporter replies to every query but a give_back.
 struct Reply {
   std::uint64_t number = 0;
   std::uint64_t granted = 0;

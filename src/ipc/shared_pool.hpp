@@ -11,7 +11,7 @@ void unregister(const Pool& pool) noexcept;
 // Throws unless the pool is shared.
 void require_shared(const Pool& pool);
 
-// This process's mapping of the pool that came with a lease.
+// Returns this process's mapping of the pool that came with a lease.
 Hold<Pool> pool_of(Grant& grant);
 
 }  // namespace tenure::detail
