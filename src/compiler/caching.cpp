@@ -19,7 +19,7 @@ namespace tenure {
 namespace detail {
 namespace {
 
-// Change it when the same inputs come to mean other bytes.
+// Change this version when the same inputs come to mean other bytes.
 constexpr std::string_view kKeyVersion = "tenure program 1";
 
 // Users' caches hold these digests, so neither the fields of key_of() nor their order may change.
@@ -74,13 +74,13 @@ Key key_of(const Source& source, CodeType target, const CacheKeyOptions& more) {
   return key;
 }
 
-// The value under a key is the code alone. Its symbols have an entry of their own, bound to that very code.
+// The value under a key is the code alone. The symbols have a second entry, whose key covers that code.
 std::string symbols_key(const std::string& key, const std::string& code) {
   return Sha256().add_field(key).add_field(code).digest();
 }
 
-// A cache of the user's has no checksum, and anything may have been put under a key.
-bool looks_whole(const std::string& code, CodeType target) {
+// A user's cache has no checksum, and anything may have been put under a key.
+bool looks_complete(const std::string& code, CodeType target) {
   if (target == CodeType::cubin) return is_binary(code) && truncation_of(code).empty();
   return target == CodeType::ptx ? header_of_ptx(code).version != 0 : is_bitcode(code);
 }
@@ -88,7 +88,7 @@ bool looks_whole(const std::string& code, CodeType target) {
 std::optional<Compiled> load(ProgramCache& cache, const std::string& key, CodeType target,
                              const std::set<std::string>& names) {
   auto code = cache.get(key);
-  if (!code || !looks_whole(*code, target)) return {};
+  if (!code || !looks_complete(*code, target)) return {};
   Compiled result{.code = *std::move(code)};
   const std::string symbols = names.empty() ? "" : cache.get(symbols_key(key, result.code)).value_or("");
   std::size_t at = 0;
@@ -114,7 +114,7 @@ void store(ProgramCache& cache, const std::string& key, const Compiled& result) 
 Compiled compile_through(ProgramCache& cache, const Source& source, CodeType target,
                          const std::vector<std::string>& names, FunctionRef<Compiled()> compile) {
   const Key key = key_of(source, target, {.name_expressions = names});
-  if (!key.includes.unclear.empty()) return compile();
+  if (!key.includes.unresolved.empty()) return compile();
   const auto wanted =
       source.type == SourceType::cxx ? std::set(names.begin(), names.end()) : std::set<std::string>();
   if (auto found = load(cache, key.digest, target, wanted)) return *std::move(found);
@@ -134,8 +134,8 @@ std::string make_program_cache_key(std::string source, SourceType type, ProgramO
   const Source whole = make_source(std::move(source), type, std::move(options));
   whole.require_target(target);
   const Key key = key_of(whole, target, more);
-  if (!key.includes.unclear.empty() && !more.extra_digest) {
-    throw std::invalid_argument(cat("a cache cannot follow the include of ", key.includes.unclear,
+  if (!key.includes.unresolved.empty() && !more.extra_digest) {
+    throw std::invalid_argument(cat("a cache cannot follow the include of ", key.includes.unresolved,
                                     ": give an extra_digest that stands for what it reads"));
   }
   return key.digest;

@@ -12,13 +12,13 @@ namespace tenure::detail {
 
 struct Compiled {
   std::string code;
-  std::string ptx;  // Of a cubin.
+  std::string ptx;  // The PTX that a cubin was made from.
   std::string log;
   ObjectCode::SymbolMapping symbols;
   std::optional<PchStatus> pch_status;
 };
 
-// Good for one compilation. Its Source outlives it. Make it and use it while GilRelease.
+// A compiler serves one compilation, and its Source must outlive it. Make it and use it without the GIL.
 class Compiler {
  public:
   Compiler() = default;
@@ -31,7 +31,7 @@ class Compiler {
   virtual Compiled compile(CodeType target, const std::vector<std::string>& name_expressions) = 0;
 };
 
-// A result that a C library gives in two calls: its size, and then its bytes.
+// Returns a result that a C library gives in two calls: its size, and then its bytes.
 template <class GetSize, class Get>
 std::string fetch(GetSize get_size, Get get) {
   std::size_t size = 0;

@@ -1,6 +1,6 @@
 // Users keep these files, so format 1 must stay readable: docs/compiling.md gives it, and
 // tests/data/program-cache holds a sample. No lock is needed, since an entry appears whole by a rename. No
-// fsync is, since what a crash tears fails its checksum.
+// fsync is needed either, since a file that a crash has damaged fails its checksum.
 #include <algorithm>
 #include <atomic>
 #include <ctime>
@@ -24,12 +24,12 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kFolder = "v1";
-constexpr std::string_view kMark{"TENUREPC\1\0\0\0", 12};  // Ends with the version.
-constexpr std::size_t kHeaderSize = kMark.size() + Sha256::kSize;
+constexpr std::string_view kMagic{"TENUREPC\1\0\0\0", 12};  // The last four bytes are the version.
+constexpr std::size_t kHeaderSize = kMagic.size() + Sha256::kSize;
 constexpr std::size_t kNameSize = 2 * Sha256::kSize;
 constexpr std::string_view kDigits = "0123456789abcdef";
-constexpr std::string_view kDraftSuffix = ".tmp";
-constexpr std::time_t kDraftSeconds = 3600;  // After which its writer is taken to have died.
+constexpr std::string_view kTemporarySuffix = ".tmp";
+constexpr std::time_t kTemporarySeconds = 3600;  // The writer of an older temporary file has died.
 
 std::string file_name(std::string_view key) {
   std::string name;
@@ -38,9 +38,9 @@ std::string file_name(std::string_view key) {
   return name;
 }
 
-// The checksum covers the name, so that a file which has strayed under another key is refused.
+// The checksum covers the name, so that a file which was renamed to another key is refused.
 std::string header_for(std::string_view name, std::string_view value) {
-  return cat(kMark, Sha256().add(name).add(value).digest());
+  return cat(kMagic, Sha256().add(name).add(value).digest());
 }
 
 struct Entry {
@@ -49,7 +49,7 @@ struct Entry {
   FileTime used;
 };
 
-// Removes the drafts of dead writers on its way. Any other file is not ours, and is left alone.
+// Also removes the temporary files of dead writers. Any other file is not ours, and is left alone.
 std::vector<Entry> list_entries(const fs::path& folder) {
   std::vector<Entry> entries;
   std::error_code error;
@@ -62,8 +62,8 @@ std::vector<Entry> list_entries(const fs::path& folder) {
     if (name.size() == kNameSize) {
       entries.push_back(
           {at->path(), std::max<std::uint64_t>(status->size, kHeaderSize) - kHeaderSize, status->modified});
-    } else if (name.ends_with(kDraftSuffix) &&
-               status->modified.seconds < std::time(nullptr) - kDraftSeconds) {
+    } else if (name.ends_with(kTemporarySuffix) &&
+               status->modified.seconds < std::time(nullptr) - kTemporarySeconds) {
       remove_file(at->path());
     }
   }
@@ -80,7 +80,7 @@ void trim(const fs::path& folder, std::uint64_t limit) {
   }
 }
 
-// Whether there was such a file.
+// Returns false if there was no such file.
 bool remove_entry(const fs::path& file) {
   const std::error_code error = remove_file(file);
   if (!error) return true;
@@ -94,15 +94,15 @@ std::error_code write_entry(const fs::path& folder, const std::string& name, std
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) return error;
-  // Processes in different containers may have the same id.
+  // The name is random, because processes in different containers may have the same id.
   std::random_device random;
-  const fs::path draft = folder / cat(name, ".", random(), "-", random(), kDraftSuffix);
-  error = write_new_file(draft, cat(header_for(name, value), value));
+  const fs::path temporary = folder / cat(name, ".", random(), "-", random(), kTemporarySuffix);
+  error = write_new_file(temporary, cat(header_for(name, value), value));
   if (!error) {
-    touch_file(draft);
-    fs::rename(draft, folder / name, error);
+    touch_file(temporary);
+    fs::rename(temporary, folder / name, error);
   }
-  if (error) remove_file(draft);
+  if (error) remove_file(temporary);
   return error;
 }
 
@@ -124,7 +124,7 @@ FileStreamProgramCache::FileStreamProgramCache(const std::string& path,
   const GilRelease gil_release;
   std::error_code error;
   fs::create_directories(state_->root, error);
-  // A disk that is full or read-only is for put() to report.
+  // put() reports a disk that is full or read-only.
   if (error == std::errc::not_a_directory || error == std::errc::file_exists ||
       error == std::errc::filename_too_long)
     throw std::system_error(error, cat("cannot keep a program cache in '", state_->root.native(), "'"));
@@ -157,7 +157,7 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
     const std::string name = file_name(key);
     const bool fits = value.size() <= state.limit;
     if (fits) error = write_entry(state.folder, name, value);
-    // An earlier value must not pass for this one.
+    // A later get() must not return the value that this call was to replace.
     if (error || !fits) remove_file(state.folder / name);
     if (!state.has_written.exchange(true) || state.limit != UINT64_MAX) trim(state.folder, state.limit);
   }

@@ -19,11 +19,11 @@ namespace tenure::detail {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-constexpr std::size_t kMostExpansions = 1024;  // Of one directive.
+constexpr std::size_t kMostExpansions = 1024;  // The limit applies to each directive.
 
 bool in_word(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '$'; }
 
-// Without blanks and closed comments at the start.
+// Returns the text without its leading blanks and closed comments.
 std::string_view skip_blanks(std::string_view text) {
   while (true) {
     text.remove_prefix(std::min(text.find_first_not_of(" \t\f\v"), text.size()));
@@ -37,21 +37,21 @@ std::string_view first_word(std::string_view text) {
   return text.substr(0, std::ranges::find_if_not(text, in_word) - text.begin());
 }
 
-// The x of a text that starts with "x" or <x>. Empty for any other.
+// Returns x for a text that starts with "x" or <x>, and an empty view for any other text.
 std::string_view header_name(std::string_view text) {
   if (!text.starts_with('"') && !text.starts_with('<')) return {};
   const std::size_t end = text.find(text[0] == '"' ? '"' : '>', 1);
   return end == kNone ? "" : text.substr(1, end - 1);
 }
 
-// A macro's text, without a comment or blanks at its end.
+// Returns a macro's text without a comment or blanks at its end.
 std::string_view without_comment(std::string_view text) {
   const std::size_t from = header_name(text).size();
   text = text.substr(0, std::min(text.find("//", from), text.find("/*", from)));
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
-// With LF for every kind of line end, and continued lines joined.
+// Converts every kind of line end to LF, and joins continued lines.
 std::string spliced(std::string_view text) {
   std::string result;
   for (std::size_t end = 0; (end = text.find_first_of("\r\n")) != kNone;) {
@@ -66,14 +66,14 @@ class Scanner {
  public:
   explicit Scanner(const Source& source) : folders_(source.options.include_path) {
     const ProgramOptions& options = source.options;
-    const std::string home = folder_of(options.name);
-    folders_.insert(folders_.end(), {home, "."});
+    const std::string source_folder = folder_of(options.name);
+    folders_.insert(folders_.end(), {source_folder, "."});
     for (std::string macro : options.define_macro) {
       if (const std::size_t equals = macro.find('='); equals != kNone) macro[equals] = ' ';
       define(macro);
     }
-    for (const std::string& name : options.pre_include) look_for(name, home);
-    scan(source.text, home);
+    for (const std::string& name : options.pre_include) look_for(name, source_folder);
+    scan(source.text, source_folder);
   }
 
   Includes finish() {
@@ -82,8 +82,8 @@ class Scanner {
       for (; !unread_.empty(); unread_.pop_front()) read(unread_.front());
       for (const auto& [operand, folder] : computed_) expand(operand, folder);
     } while (!unread_.empty());
-    Includes result{contents_.digest(), times_.digest(), unclear_};
-    for (const auto& [name, paths] : paths_by_name_) add_stand_in(result, name, paths);
+    Includes result{contents_.digest(), times_.digest(), unresolved_};
+    for (const auto& [name, paths] : paths_by_name_) add_substitute(result, name, paths);
     return result;
   }
 
@@ -94,9 +94,9 @@ class Scanner {
   };
 
   struct File {
-    std::string path;  // The first that led to it.
+    std::string path;  // The first path by which the file was found.
     std::string digest;
-    std::optional<std::string> text;  // Only if it has a byte-order mark.
+    std::optional<std::string> text;  // This is set only if the file has a byte-order mark.
   };
 
   void look_for(std::string_view name, const std::string& beside) {
@@ -126,7 +126,7 @@ class Scanner {
         if (!text.starts_with(bytes.substr(0, 3))) file.text = text;
         scan(text, folder_of(path));
       } catch (const std::system_error&) {
-        unclear_ = path;
+        unresolved_ = path;
       }
     }
     contents_.add_field(path).add_field(file.digest);
@@ -134,19 +134,19 @@ class Scanner {
   }
 
   // The text goes under the file's whole path, so that its own includes are looked for beside it.
-  void add_stand_in(Includes& result, const std::string& name, const std::set<std::string>& paths) const {
+  void add_substitute(Includes& result, const std::string& name, const std::set<std::string>& paths) const {
     std::set<const File*> found;
     for (const std::string& path : paths) found.insert(files_by_path_.at(path));
     found.erase(nullptr);
     for (const File* file : found) {
       if (!file->text) continue;
       if (found.size() > 1) {
-        result.without_stand_in = file->path;
+        result.without_substitute = file->path;
         return;
       }
       const std::string whole = std::filesystem::absolute(file->path);
-      result.stand_ins.try_emplace(name, cat("#include \"", whole, "\"\n"));
-      result.stand_ins[whole] = *file->text;
+      result.substitutes.try_emplace(name, cat("#include \"", whole, "\"\n"));
+      result.substitutes[whole] = *file->text;
     }
   }
 
@@ -167,11 +167,11 @@ class Scanner {
     const std::string_view directive = first_word(line);
     const std::string_view operand = skip_blanks(line.substr(directive.size()));
     if (directive.starts_with("include") || directive == "embed" || directive == "import") {
-      if (operand.starts_with("/*")) unclear_ = line;
+      if (operand.starts_with("/*")) unresolved_ = line;
       return follow(operand, folder);
     }
     if (directive == "define") define(operand);
-    // __has_include(<x>), and macros that stand for it.
+    // A header may also be named in __has_include(<x>), or in a macro that stands for that.
     for (std::size_t at = 0; (at = operand.find('(', at)) != kNone;) {
       const std::string_view argument = skip_blanks(operand.substr(++at));
       if (operand.substr(0, at).ends_with("__has_include("))
@@ -196,7 +196,7 @@ class Scanner {
     }
   }
 
-  // Looks for all that `operand` may become, with each macro in it replaced or not.
+  // Looks for every header name that `operand` may expand to, with each of its macros replaced or not.
   void expand(const std::string& operand, const std::string& folder) {
     std::set<std::string> seen{operand};
     for (std::deque<std::string> texts{operand}; !texts.empty(); texts.pop_front()) {
@@ -207,7 +207,7 @@ class Scanner {
         const auto macro = macros_.find(word);
         if (macro != macros_.end() && !word.empty()) {
           if ((macro->second.has_parameters && text.find('(') != kNone) || seen.size() > kMostExpansions) {
-            unclear_ = operand;
+            unresolved_ = operand;
             return;
           }
           for (const std::string& replacement : macro->second.texts) {
@@ -217,20 +217,20 @@ class Scanner {
         }
         at += std::max<std::size_t>(word.size(), 1);
       }
-      if (text.find("##") != kNone) unclear_ = operand;
+      if (text.find("##") != kNone) unresolved_ = operand;
     }
   }
 
   std::vector<std::string> folders_;
   std::map<std::string, std::set<std::string>> paths_by_name_;
-  std::map<std::string, const File*> files_by_path_;  // Null where there is none.
+  std::map<std::string, const File*> files_by_path_;  // A path with no file maps to null.
   std::deque<std::string> unread_;
-  std::map<std::string, File> files_;  // By the folder's identity and the file's name.
+  std::map<std::string, File> files_;  // The key is the folder's identity and the file's name.
   std::map<std::string, Macro, std::less<>> macros_;
-  std::set<std::pair<std::string, std::string>> computed_;  // An operand, and the folder of its file.
+  std::set<std::pair<std::string, std::string>> computed_;  // Each is an operand and its file's folder.
   Sha256 contents_;
   Sha256 times_;
-  std::string unclear_;
+  std::string unresolved_;
 };
 
 }  // namespace

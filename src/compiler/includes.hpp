@@ -1,6 +1,6 @@
-// Which files a C++ source may read. NVRTC does not tell, so this reads the directives itself. It evaluates
-// no condition, takes every definition of a macro, and follows a name into every folder that has it: it finds
-// too many files rather than too few.
+// Finds the files that a C++ source may read. NVRTC does not tell, so this reads the directives itself. It
+// evaluates no condition, takes every definition of a macro, and follows a name into every folder that has
+// it: it finds too many files rather than too few.
 #pragma once
 
 #include <map>
@@ -11,13 +11,14 @@
 namespace tenure::detail {
 
 struct Includes {
-  std::string contents;  // A digest of the files' paths and bytes.
-  std::string times;     // A digest of when each last changed.
-  std::string unclear;   // The operand of a directive that could not be followed, if there is one.
-  // NVRTC cannot read a file that has a byte-order mark. These are headers to give it in place of such files,
-  // by the name that includes each, and one file for which there can be none, as its name is ambiguous.
-  std::map<std::string, std::string> stand_ins;
-  std::string without_stand_in;
+  std::string contents;    // A digest of the files' paths and bytes.
+  std::string times;       // A digest of when each last changed.
+  std::string unresolved;  // The operand of a directive that could not be followed, if there is one.
+  // NVRTC cannot read a file that has a byte-order mark. These headers replace such files, and each key is
+  // the name that includes one.
+  std::map<std::string, std::string> substitutes;
+  // The path of a file with such a mark that cannot be replaced, because another header has the same name.
+  std::string without_substitute;
 };
 
 Includes find_includes(const Source& source);

@@ -20,7 +20,7 @@ using namespace detail;
 
 namespace {
 
-// The functions and kernels that PTX defines for other code to see, and not weakly.
+// Returns the names of the functions and kernels that the PTX defines as visible and not weak.
 std::vector<std::string_view> strong_functions(std::string_view ptx) {
   std::vector<std::string_view> names;
   Tokens tokens(ptx);
@@ -39,7 +39,7 @@ std::vector<std::string_view> strong_functions(std::string_view ptx) {
   return names;
 }
 
-// Outside LTO, nvJitLink 13.0 prints this error and then reports success.
+// Outside LTO, nvJitLink 13.0 prints an error for a duplicate definition and then reports success.
 void require_single_definitions(std::span<const LinkInput> inputs) {
   std::unordered_map<std::string_view, const LinkInput*> definers;
   for (const LinkInput& input : inputs) {
@@ -82,7 +82,7 @@ std::string optimized_ptx(std::vector<LinkInput> inputs, LinkerOptions options) 
   return {};
 }
 
-// One module after another, as many as can be had. See Note [PTX behind a binary] in code/image.hpp.
+// Joins the PTX of every input for which it is known. See Note [PTX behind a binary] in code/image.hpp.
 std::string ptx_of(const std::vector<LinkInput>& inputs, const LinkerOptions& options) {
   std::string ptx = options.link_time_optimization ? optimized_ptx(inputs, options) : "";
   for (const LinkInput& input : inputs) {
@@ -91,8 +91,8 @@ std::string ptx_of(const std::vector<LinkInput>& inputs, const LinkerOptions& op
   return ptx;
 }
 
-// The options leave one possible result, so it is made at once: nvJitLink does much of the work as it takes
-// the inputs, and a link cannot stay open between calls.
+// The options leave one possible result, so the constructor links: nvJitLink does much of the work as it
+// takes the inputs, and a link cannot stay open between calls.
 class LinkerImpl final : public Resource {
  public:
   LinkerImpl(std::vector<LinkInput> inputs, ObjectCode::SymbolMapping symbols, LinkerOptions options)
@@ -109,7 +109,7 @@ class LinkerImpl final : public Resource {
 
   void* handle() {
     const GilRelease gil_release;
-    return spare_.handle(inputs_, options_);
+    return user_handle_.handle(inputs_, options_);
   }
 
   ObjectCode link(CodeType target) {
@@ -130,9 +130,9 @@ class LinkerImpl final : public Resource {
   }
 
  private:
-  // The logs stay.
+  // The logs stay readable after the linker has been closed.
   void release() override {
-    spare_.reset();
+    user_handle_.reset();
     inputs_.clear();
     std::string().swap(outcome_.code);
     std::string().swap(extras_.ptx);
@@ -142,7 +142,7 @@ class LinkerImpl final : public Resource {
   const LinkerOptions options_;
   LinkOutcome outcome_;
   ObjectCode::Options extras_;
-  SpareLink spare_;
+  UserLinkHandle user_handle_;
   std::atomic<bool> has_linked_{false};
 };
 

@@ -24,7 +24,7 @@ struct InMemoryProgramCache::State {
 
   const std::uint64_t limit;
   std::mutex mutex;
-  std::list<Entry> entries;  // The one used last comes first.
+  std::list<Entry> entries;  // The most recently used entry comes first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key;
   std::uint64_t bytes = 0;
 };

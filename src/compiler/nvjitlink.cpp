@@ -18,7 +18,7 @@ constinit ToolkitLibrary g_nvjitlink({.name = "nvJitLink",
                                       .cuda12_folder = "nvjitlink/lib"});
 
 #define NVJITLINK(name) TENURE_SYMBOL(g_nvjitlink, nvJitLink##name)
-// Empty if there is none to be had.
+// The result is empty if nvJitLink has no such output.
 #define NVJITLINK_FETCH(what)                                                       \
   fetch([&](std::size_t* size) { NVJITLINK(Get##what##Size)(handle.get(), size); }, \
         [&](char* bytes) { NVJITLINK(Get##what)(handle.get(), bytes); })
@@ -40,8 +40,8 @@ nvJitLinkInputType input_type(CodeType type) {
   return kTypes.at(static_cast<std::size_t>(type));
 }
 
-// nvJitLink takes "true" and "false" too, but its optimizer does not.
-Flags with_numbers(Flags flags) {
+// nvJitLink takes "true" and "false", but its optimizer takes only 1 and 0.
+Flags with_numeric_booleans(Flags flags) {
   for (std::string& flag : flags) {
     const std::string name = flag.substr(0, flag.find('=') + 1);
     if (name == "-ftz=" || name == "-fma=" || name.starts_with("-prec-"))
@@ -50,12 +50,13 @@ Flags with_numbers(Flags flags) {
   return flags;
 }
 
-// When nvJitLink 13.0 refuses the contents of a cubin, that thread keeps a lock which every link needs.
+// When nvJitLink 13.0 refuses the contents of a cubin, the calling thread keeps a lock which every link
+// needs.
 std::atomic<std::thread::id> g_lock_holder;
 
-class Session {
+class LinkJob {
  public:
-  Session(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  LinkJob(std::span<const LinkInput> inputs, const LinkerOptions& options) {
     if (const auto holder = g_lock_holder.load();
         holder != std::thread::id() && holder != std::this_thread::get_id())
       throw Error("since nvJitLink 13.0 refused a cubin, it can link only on the thread where that happened");
@@ -77,7 +78,7 @@ class Session {
 
  private:
   void create(const LinkerOptions& options) {
-    const Flags flags = with_numbers(options.flags());
+    const Flags flags = with_numeric_booleans(options.flags());
     std::string advice = "the options are";
     for (const std::string& flag : flags) advice += " " + flag;
     // Given a number below 10, nvJitLink 13.0 crashes.
@@ -85,7 +86,7 @@ class Session {
     const auto destroy = NVJITLINK(Destroy);
     nvJitLinkHandle made = nullptr;
     const nvJitLinkResult code = NVJITLINK(Create)(&made, flags.size(), c_strings(flags).data());
-    // A failure may leave one too, for the sake of its log.
+    // A failed call may return a handle too, which holds the error log.
     if (made != nullptr)
       handle.reset(made, [destroy](nvJitLinkHandle dead) { destroy.call_unless_exiting(&dead); });
     check(code, "nvJitLinkCreate", advice);
@@ -126,12 +127,12 @@ class PtxCompiler final : public Compiler {
   explicit PtxCompiler(const Source& source)
       : input_{CodeType::ptx, source.options.name, source.text, source.text},
         options_(linker_options_of(source.options)) {
-    // What is no PTX at all is refused now. The rest waits, since a cache may save the work.
+    // Text that is not PTX is refused now. Real PTX is assembled later, since a cache may save the work.
     if (header_of_ptx(source.text).version == 0) run_link({&input_, 1}, options_);
   }
 
   CompilerBackend backend() const override { return CompilerBackend::nvjitlink; }
-  void* handle() override { return spare_.handle({&input_, 1}, options_); }
+  void* handle() override { return user_handle_.handle({&input_, 1}, options_); }
 
   Compiled compile(CodeType target, const std::vector<std::string>& /*names*/) override {
     if (target == CodeType::ptx) return {.code = input_.ptx};
@@ -143,30 +144,30 @@ class PtxCompiler final : public Compiler {
  private:
   const LinkInput input_;
   const LinkerOptions options_;
-  SpareLink spare_;
+  UserLinkHandle user_handle_;
 };
 
 }  // namespace
 
 LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options) {
-  const Session session(inputs, options);
+  const LinkJob job(inputs, options);
   LinkOutcome outcome;
   try {
-    outcome.code = session.complete(options.ptx);
+    outcome.code = job.complete(options.ptx);
   } catch (const LinkError&) {
     outcome.failure = std::current_exception();
   }
-  outcome.error_log = session.error_log();
-  outcome.info_log = session.info_log();
+  outcome.error_log = job.error_log();
+  outcome.info_log = job.info_log();
   return outcome;
 }
 
-// The thread that makes it ends, and takes its pointers along.
-void* SpareLink::handle(std::span<const LinkInput> inputs, const LinkerOptions& options) {
-  g_nvjitlink.path();  // May run user code, and so not under the lock.
+// A temporary thread makes the handle, so that no living thread keeps pointers to it. See run_link().
+void* UserLinkHandle::handle(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  g_nvjitlink.path();  // Loading may run user code, so it happens before the lock is taken.
   const std::lock_guard lock(mutex_);
   if (!handle_)
-    handle_ = std::async(std::launch::async, [&] { return Session(inputs, options).handle; }).get();
+    handle_ = std::async(std::launch::async, [&] { return LinkJob(inputs, options).handle; }).get();
   return handle_.get();
 }
 

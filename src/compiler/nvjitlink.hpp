@@ -15,26 +15,26 @@ struct LinkInput {
   CodeType type;
   std::string name;
   std::string image;
-  std::string ptx;  // Empty where it is not known.
+  std::string ptx;  // This is empty if the input's PTX is not known.
 };
 
 struct LinkOutcome {
-  std::string code;  // PTX if the options say so, or else a cubin.
+  std::string code;  // This is PTX if the options ask for it, or else a cubin.
   std::exception_ptr failure;
   std::string error_log;
   std::string info_log;
 };
 
-// Throws for an option or an input that is refused. `options` has its arch. Call it while GilRelease.
+// Throws for an option or an input that is refused. `options.arch` must be set. Call it without the GIL.
 //
-// A link begins and ends within this call. nvJitLink 13.0 leaves pointers to one in the storage of the thread
-// that works on it, and that thread's next link crashes if another, such as a collector's, has destroyed it.
+// A link begins and ends within this call. nvJitLink 13.0 keeps pointers to a link in the storage of the
+// thread that works on it. That thread's next link crashes if another thread has destroyed the earlier link.
 LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options);
 
 // An nvJitLinkHandle for a user who asks for one. It is made on first use, and any thread may destroy it.
-class SpareLink {
+class UserLinkHandle {
  public:
-  // Call it while GilRelease.
+  // Call it without the GIL.
   void* handle(std::span<const LinkInput> inputs, const LinkerOptions& options);
   void reset() { handle_.reset(); }
 
@@ -43,9 +43,9 @@ class SpareLink {
   std::shared_ptr<nvJitLink> handle_;
 };
 
-// Assembles PTX.
+// Returns a compiler that assembles PTX.
 std::unique_ptr<Compiler> make_ptx_compiler(const Source& source);
-// Those of a Program's options that bear on assembling.
+// Returns the options of a Program that affect assembling.
 LinkerOptions linker_options_of(const ProgramOptions& options);
 std::string nvjitlink_build();
 

@@ -59,17 +59,18 @@ class NvrtcCompiler final : public Compiler {
   CompilerBackend backend() const override { return CompilerBackend::nvrtc; }
   void* handle() override { return program_; }
 
-  // Headers that NVRTC cannot read are rare, and always make it fail. Only then are they looked for.
+  // Headers that NVRTC cannot read are rare, and always make it fail, so they are looked for only after a
+  // failure.
   Compiled compile(CodeType target, const std::vector<std::string>& names) override {
     try {
       return compile_with_heap(target, names);
     } catch (const NvrtcError& error) {
       if (error.code() != NVRTC_ERROR_COMPILATION) throw;
       Includes includes = find_includes(source_);
-      const std::string& ambiguous = includes.without_stand_in;
+      const std::string& ambiguous = includes.without_substitute;
       try {
-        if (includes.stand_ins.empty()) throw;
-        return NvrtcCompiler(source_, std::move(includes.stand_ins)).compile_with_heap(target, names);
+        if (includes.substitutes.empty()) throw;
+        return NvrtcCompiler(source_, std::move(includes.substitutes)).compile_with_heap(target, names);
       } catch (const NvrtcError& last) {
         if (ambiguous.empty()) throw;
         throw NvrtcError(

@@ -6,7 +6,7 @@ namespace tenure::detail {
 
 std::unique_ptr<Compiler> make_nvrtc_compiler(const Source& source);
 std::string nvrtc_build();
-// Where NVRTC is to unpack its headers. Throws if it is too old to have any.
+// Returns the folder into which NVRTC unpacks its headers. Throws if NVRTC is too old to have any.
 std::string bundled_headers_folder();
 
 }  // namespace tenure::detail

@@ -46,7 +46,7 @@ class NvvmCompiler final : public Compiler {
 
   Compiled compile(CodeType target, const std::vector<std::string>& /*names*/) override {
     const Flags flags = source_.options.flags(CompilerBackend::nvvm, target);
-    // The compiler proper trusts its input.
+    // nvvmCompileProgram trusts its input, so the input is verified first.
     run(TENURE_SYMBOL(g_nvvm, nvvmVerifyProgram), "nvvmVerifyProgram", flags);
     if (source_.options.use_libdevice) {
       const std::string libdevice = read_libdevice();
@@ -63,7 +63,7 @@ class NvvmCompiler final : public Compiler {
     NVVM(nvvmAddModuleToProgram, program_.get(), module.data(), module.size(), name.c_str());
   }
 
-  // Returns the log.
+  // Runs one step of the compilation, and returns its log.
   std::string run(ToolkitFunction<decltype(nvvmCompileProgram)> step, const char* call, const Flags& flags) {
     const nvvmResult code = step(program_.get(), static_cast<int>(flags.size()), c_strings(flags).data());
     std::string log = as_text(NVVM_FETCH(ProgramLog));
@@ -77,9 +77,9 @@ class NvvmCompiler final : public Compiler {
 
 std::string find_libdevice() {
   constexpr const char* kFile = "/libdevice/libdevice.10.bc";
-  // That which came with the compiler goes first.
-  const std::string home = folder_of(g_nvvm.path()) + "/..";
-  std::vector<std::string> paths{cat(home, kFile), cat(home, "/nvvm", kFile)};
+  // The copy that came with the compiler is tried first.
+  const std::string root_folder = folder_of(g_nvvm.path()) + "/..";
+  std::vector<std::string> paths{cat(root_folder, kFile), cat(root_folder, "/nvvm", kFile)};
   for (const std::string& root : toolkit_roots()) paths.push_back(cat(root, "/nvvm", kFile));
   std::string tried;
   for (const std::string& path : paths) {

@@ -20,12 +20,12 @@ struct Field {
   std::variant<bool Options::*, std::optional<bool> Options::*, std::optional<int> Options::*,
                std::string Options::*, std::vector<std::string> Options::*, std::vector<int> Options::*>
       member;
-  // A plain bool is this flag or nothing. Any other value follows it, once for each item of a list. Null
-  // where a field is no such flag.
+  // A true bool becomes this flag. Any other value is appended to the flag, once for each item of a list. The
+  // flag is null for a field that needs special handling.
   const char* flag;
 };
 
-// All but extra_sources.
+// Returns every field but extra_sources.
 std::span<const Field<ProgramOptions>> program_fields();
 std::span<const Field<LinkerOptions>> linker_fields();
 
@@ -54,9 +54,9 @@ void add_flags(Flags& flags, const Field<Options>& field, const Options& options
 void check_thread_counts(const ProgramOptions& options);
 void check_thread_counts(const LinkerOptions& options);
 
-// `arch`, or if that is empty the current device's.
+// Returns `arch`, or the current device's architecture if `arch` is empty.
 std::string resolve_arch(const std::string& arch);
-// For a C function. They last as long as `flags`.
+// Returns pointers for a C function. They are valid as long as `flags` is.
 std::vector<const char*> c_strings(const Flags& flags);
 
 }  // namespace tenure::detail

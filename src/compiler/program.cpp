@@ -31,7 +31,7 @@ class ProgramImpl final : public Resource {
   const char* kind() const noexcept override { return "Program"; }
   std::string name() const override { return source.options.name; }
 
-  // Each compilation has a compiler to itself, so none waits for another, or sees what it left.
+  // Each compilation has a compiler to itself, so that compilations share no lock and no state.
   Compiled compile(CodeType target, const std::vector<std::string>& names) {
     const GilRelease gil_release;
     Compiled result = first_is_used_.exchange(true) ? make_compiler(source)->compile(target, names)

@@ -90,8 +90,8 @@ Flags nvrtc_flags(const ProgramOptions& options, std::optional<CodeType> target)
   return flags;
 }
 
-// These NVVM takes in its own spelling, or can do without: they change nothing in what it makes.
-bool suits_nvvm(std::string_view name) {
+// Returns true for an option that NVVM takes in its own spelling, or that has no effect on NVVM's output.
+bool is_accepted_by_nvvm(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"debug", "ftz", "prec_sqrt", "prec_div", "fma", "numba_debug", "link_time_optimization", "no_cache",
        "fdevice_time_trace", "device_float128", "frandom_seed", "ofast_compile"});
@@ -103,7 +103,8 @@ Flags nvvm_flags(const ProgramOptions& options, std::optional<CodeType> target) 
   for (const auto& field : program_fields()) {
     Flags given;
     add_flags(given, field, options);
-    if (!given.empty() && !suits_nvvm(field.name)) refused += cat(refused.empty() ? "" : ", ", field.name);
+    if (!given.empty() && !is_accepted_by_nvvm(field.name))
+      refused += cat(refused.empty() ? "" : ", ", field.name);
   }
   if (!refused.empty())
     throw CudaError(CUDA_ERROR_NOT_SUPPORTED, "nvvmCompileProgram",

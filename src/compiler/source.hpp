@@ -8,17 +8,17 @@
 namespace tenure::detail {
 
 struct Source {
-  // Throws unless its compiler can make that.
+  // Throws unless this type of source compiles to `target`.
   void require_target(CodeType target) const;
 
   std::string text;
   SourceType type;
-  ProgramOptions options;  // With its arch.
+  ProgramOptions options;  // Its arch is always set.
 };
 
-// Checks it, and undoes what an editor may have done to the text.
+// Checks the text and the options, and converts the text from the encoding that an editor saved it in.
 Source make_source(std::string text, SourceType type, ProgramOptions options);
-// For text that a C function is to get. `what` names it in the error.
+// Throws if text for a C function has a NUL in it. `what` names the text in the error.
 void refuse_nul(std::string_view text, std::string_view what);
 
 }  // namespace tenure::detail

@@ -18,10 +18,10 @@ constinit std::atomic<const ToolkitFinder*> g_toolkit_finder{nullptr};
 
 namespace {
 
-// This library is site-packages/tenure/lib/libtenure.so, where it came in a wheel.
+// A wheel installs this library as site-packages/tenure/lib/libtenure.so.
 std::string site_packages() { return folder_of(own_library_path()) + "/../.."; }
 
-// The file is the second choice, since an upgrade may have replaced it since it was loaded.
+// The build id is preferred to a digest of the file, because an upgrade may have replaced the loaded file.
 std::string build_of(const SharedLibrary& library) {
   const std::string notes = library.build_id_notes();
   return !notes.empty() ? notes : Sha256().add(read_file(library.path())).digest();

@@ -11,23 +11,25 @@
 
 namespace tenure::detail {
 
+// The first use loads the library. If it is missing, that use throws an Error that says what was looked for,
+// and a later use looks again.
 class ToolkitLibrary {
  public:
   struct Description {
-    const char* name;          // As in lib<name>.so, and as cuda-pathfinder knows it.
+    const char* name;          // The name in lib<name>.so, which cuda-pathfinder also uses.
     const char* distribution;  // NVIDIA's wheel for CUDA 13.
     const char* cuda12_distribution;
-    const char* cuda12_folder;  // Of that wheel, under nvidia/.
+    const char* cuda12_folder;  // The CUDA 12 wheel's folder under nvidia/.
     int abi = 0;                // The number after ".so", where that is not CUDA's major version.
   };
 
   explicit constexpr ToolkitLibrary(Description description) noexcept : description_(description) {}
 
-  // Each of these loads it, and throws an Error that says what was looked for. A later call looks again.
   const std::string& path() { return loaded().path; }
-  // Tells it from every other build, which its version does not: that leaves out the patch.
+  // Returns bytes that identify this build. The version cannot, because it leaves out the patch level.
   const std::string& build() { return loaded().build; }
   bool has(const char* symbol);
+  // Throws if the library is too old to have the symbol.
   void* address(const char* symbol);
 
   // Keeps the exit barrier's handler ahead of the handlers that the library's calls have registered.
@@ -78,18 +80,18 @@ class ToolkitFunction<Result(Parameters...)> {
 // The function of that name in a ToolkitLibrary, with the type that its header declares.
 #define TENURE_SYMBOL(library, name) ToolkitFunction<decltype(name)>(library, #name)
 
-// What a language's own package manager knows of where things are. Called under no lock.
+// Hooks through which a language's package manager finds the toolkit's files. They are called under no lock.
 struct ToolkitFinder {
   // Loads a library into the process, if it can.
   void (*load)(const char* name);
-  // The path of libdevice's bitcode, or nothing.
+  // Returns the path of libdevice's bitcode, or an empty string.
   std::string (*libdevice)();
 };
 extern std::atomic<const ToolkitFinder*> g_toolkit_finder;
 
-// CUDA_HOME, CUDA_PATH and /usr/local/cuda.
+// Returns CUDA_HOME and CUDA_PATH, where they are set, and /usr/local/cuda.
 std::vector<std::string> toolkit_roots();
-// All before the last slash.
+// Returns the part of the path before its last slash, or "." if it has none.
 std::string folder_of(const std::string& path);
 
 }  // namespace tenure::detail
