@@ -43,6 +43,9 @@ std::string header_for(std::string_view name, std::string_view value) {
   return cat(kMagic, Sha256().add(name).add(value).digest());
 }
 
+// For housekeeping, where a file that cannot be removed is no error.
+void try_remove(const fs::path& file) { [[maybe_unused]] const std::error_code ignored = remove_file(file); }
+
 struct Entry {
   fs::path file;
   std::uint64_t bytes;
@@ -64,7 +67,7 @@ std::vector<Entry> list_entries(const fs::path& folder) {
           {at->path(), std::max<std::uint64_t>(status->size, kHeaderSize) - kHeaderSize, status->modified});
     } else if (name.ends_with(kTemporarySuffix) &&
                status->modified.seconds < std::time(nullptr) - kTemporarySeconds) {
-      remove_file(at->path());
+      try_remove(at->path());
     }
   }
   return entries;
@@ -76,7 +79,7 @@ void trim(const fs::path& folder, std::uint64_t limit) {
   std::uint64_t bytes = 0;
   for (const Entry& entry : entries) {
     bytes += entry.bytes;
-    if (bytes > limit) remove_file(entry.file);
+    if (bytes > limit) try_remove(entry.file);
   }
 }
 
@@ -102,7 +105,7 @@ std::error_code write_entry(const fs::path& folder, const std::string& name, std
     touch_file(temporary);
     fs::rename(temporary, folder / name, error);
   }
-  if (error) remove_file(temporary);
+  if (error) try_remove(temporary);
   return error;
 }
 
@@ -158,7 +161,7 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
     const bool fits = value.size() <= state.limit;
     if (fits) error = write_entry(state.folder, name, value);
     // A later get() must not return the value that this call was to replace.
-    if (error || !fits) remove_file(state.folder / name);
+    if (error || !fits) try_remove(state.folder / name);
     if (!state.has_written.exchange(true) || state.limit != UINT64_MAX) trim(state.folder, state.limit);
   }
   if (error && !state.has_warned.exchange(true))
