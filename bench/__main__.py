@@ -1,46 +1,19 @@
 """Runs Tenure, C loops over the driver, and whichever peers are installed, in one process."""
 
 import argparse
-import ctypes
 import json
 import platform
 import sys
+import time
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from importlib import metadata, util
 from pathlib import Path
 
 import tenure
-from bench import calls, growth, pipeline, report, timing
-from bench.peers import native
-from bench.peers.core import Core
+from bench import growth, report, rows, timing
 
-
-def installed(*modules: str) -> bool:
-    missing = [module for module in modules if util.find_spec(module) is None]
-    if missing:
-        print(f"leaving out what needs {', '.join(missing)}", file=sys.stderr)
-    return not missing
-
-
-def gather_peers(library: ctypes.CDLL, alone: bool) -> dict[str, object]:
-    cores = {"Tenure": Core("tenure")}
-    peers: dict[str, object] = {"C": native.Native(library, "c"), "Tenure C++": native.Native(library, "cpp")}
-    if not alone and installed("cuda.core", "cuda.bindings"):
-        from bench.peers.bindings import Bindings
-
-        cores["cuda.core"] = Core("cuda.core")
-        peers["cuda.bindings"] = Bindings(cores["cuda.core"])
-    if not alone and installed("cupy"):
-        from bench.peers.cupy_peer import CuPy
-
-        peers["CuPy"] = CuPy()
-    if not alone and installed("torch", "triton"):
-        from bench.peers.torch_peer import Torch, Triton
-
-        peers["torch"] = torch = Torch()
-        peers["Triton"] = Triton(torch)
-        for core in cores.values():
-            core.use_torch(torch.tensors, torch.stream)
-    return {**cores, **peers}
+OWN_CONTENDERS = ("Tenure", "Tenure C++", "C", "bare copy")
 
 
 def machine() -> list[str]:
@@ -59,38 +32,78 @@ def machine() -> list[str]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument(
-        "--out", type=Path, default=Path("build/bench"), help="the folder for the JSON and the chart"
+def parse_options() -> argparse.Namespace:
+    """In the result, `rows` is the set of the chosen rows' names."""
+    titles = {row.name: row.title for row in rows.all_rows(small=False)} | {"growth": "many parked buffers"}
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description=__doc__,
+        epilog="rows:\n" + "\n".join(f"  {name:26}{title}" for name, title in titles.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--rounds", type=int, default=61)
-    parser.add_argument("--only", default="", help="run only the rows whose title has this, or 'growth'")
-    parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument(
-        "--most-buffers", type=int, default=1_000_000, help="the most that are parked at once"
+        "rows", nargs="*", metavar="ROW", help="a row to run, or a pattern such as 'launch*' (default: all)"
     )
-    parser.add_argument("--mebibytes", type=int, default=1024, help="the size of the pipeline's input")
+    parser.add_argument(
+        "--out", type=Path, default=Path("build/bench"), help="the folder for the tables, JSON and chart"
+    )
+    parser.add_argument("--rounds", type=int, default=41, help="the most rounds of a row (default: 41)")
+    parser.add_argument("--alone", action="store_true", help="leave out the other libraries")
+    parser.add_argument("--small", action="store_true", help="do little work, as for a try on the simulator")
     options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("--rounds must be at least 2, to give quartiles")
+    chosen = set()
+    for pattern in options.rows or ["*"]:
+        matches = {name for name in titles if fnmatchcase(name, pattern)}
+        if not matches:
+            parser.error(f"no row is called {pattern!r}; the rows are {', '.join(titles)}")
+        chosen |= matches
+    options.rows = chosen
+    return options
 
+
+def main() -> None:
+    options = parse_options()
     tenure.Device().set_current()
-    library = native.load()
-    peers = gather_peers(library, options.alone)
-    every_row = [*calls.rows(peers), pipeline.row(peers, options.mebibytes << 20)]
-    rows = [row for row in every_row if options.only in row.title]
-    results = {
-        "machine": machine(),
-        "rows": [timing.result(row, options.rounds) for row in rows],
-        "growth": [],
-    }
-    if options.only in "growth":
-        results["growth"] = growth.measure(library, options.most_buffers)
-
-    print(report.markdown(results))
+    results: report.Results = {"machine": machine(), "rows": [], "growth": [], "failures": []}
     options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "results.json").write_text(json.dumps(results, indent=1))
-    if rows and installed("matplotlib"):
+
+    def save(name: str, start: float) -> None:
+        """Saves after each row, so that a crash in a later one loses nothing."""
+        (options.out / "results.json").write_text(json.dumps(results, indent=1))
+        (options.out / "results.md").write_text(report.markdown(results) + "\n", encoding="utf-8")
+        print(f"{name} took {time.perf_counter() - start:.1f} s", file=sys.stderr)
+
+    for row in rows.all_rows(options.small):
+        if row.name not in options.rows:
+            continue
+        start = time.perf_counter()
+        if options.alone:
+            own = {name: make for name, make in row.contenders.items() if name in OWN_CONTENDERS}
+            row = replace(row, contenders=own)
+        result = timing.result(row, options.rounds)
+        if result["subject"] in result["seconds"] or (result["seconds"] and result["failures"]):
+            results["rows"].append(result)
+        results["failures"] += [f"{row.name}, {name}: {error}" for name, error in result["failures"].items()]
+        save(row.name, start)
+
+    if "growth" in options.rows:
+        start = time.perf_counter()
+        try:
+            results["growth"] = growth.measure(1000 if options.small else 1_000_000)
+        except ModuleNotFoundError as error:
+            print(f"leaving out growth: {error}", file=sys.stderr)
+        except Exception as error:
+            results["failures"].append(f"growth: {timing.describe_failure(error)}")
+        save("growth", start)
+
+    print(report.markdown(results), flush=True)
+    if util.find_spec("matplotlib") is None:
+        print("leaving out the chart, which needs matplotlib", file=sys.stderr)
+    elif results["rows"]:
         report.chart(results, options.out / "performance.svg")
+    sys.exit(1 if results["failures"] else 0)
 
 
 if __name__ == "__main__":

@@ -37,10 +37,8 @@ Cost cost_of(int buffers, Fill fill, Empty empty) {
           bytes / buffers};
 }
 
-}  // namespace
-
 // The driver's own share: as many allocations from a pool, all live at once.
-extern "C" Cost c_growth(int buffers) {
+Cost driver_cost(int buffers) {
   const tenure::Device device;
   const tenure::DeviceMemoryResource pool(device, {});
   const tenure::Stream stream = device.create_stream();
@@ -61,7 +59,7 @@ extern "C" Cost c_growth(int buffers) {
 
 // Each buffer is allocated, used on one of the streams, which a gate holds, and dropped. Then all are
 // released.
-extern "C" Cost cpp_growth(int buffers, int stream_count) {
+Cost tenure_cost(int buffers, int stream_count) {
   const tenure::Device device;
   tenure::DeviceMemoryResource pool(device, {});
   const tenure::Stream home = device.create_stream();
@@ -86,6 +84,15 @@ extern "C" Cost cpp_growth(int buffers, int stream_count) {
       });
   tenure::drain();
   return cost;
+}
+
+}  // namespace
+
+extern "C" Error growth(int buffers, int streams, Cost* driver, Cost* ours) {
+  return error_of([&] {
+    *driver = driver_cost(buffers);
+    *ours = tenure_cost(buffers, streams);
+  });
 }
 
 }  // namespace bench

@@ -1,155 +1,260 @@
-// The common calls as loops in C over the driver, and in C++ over Tenure.
+// The common calls as loops in C over the driver, and in C++ over Tenure. work.py draws what they are given.
 #include "native.hpp"
 
 #include <array>
 #include <barrier>
-#include <thread>
+#include <future>
+#include <span>
+#include <utility>
 #include <vector>
 
 namespace bench {
 namespace {
 
+constexpr int kKernels = 16;
+constexpr int kBuffers = 64;
 constexpr int kElements = 256;
 constexpr int kThreads = 8;
-constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+constexpr int kLive = 32;
 
-struct World {
-  explicit World(const char* source)
+struct Launch {
+  int kernel;
+  unsigned block;
+  int out, x, y;
+  float a;
+  int n;
+};
+
+struct Record {
+  int slot, stream;
+};
+
+struct Allocation {
+  int slot, size;
+};
+
+using Launches = std::span<const Launch>;
+
+// The objects of the C++ loops.
+struct TenureObjects {
+  explicit TenureObjects(const char* source)
       : code(tenure::Program(source, tenure::SourceType::cxx).compile(tenure::CodeType::cubin)) {
-    for (int index = 0; index < kThreads; ++index) {
-      streams.push_back(device.create_stream());
-      check(DRIVER(cuStreamCreate)(&raw_streams.at(index), CU_STREAM_NON_BLOCKING));
-    }
-    device.sync();
-    check(DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING));
-    check(DRIVER(cuGraphInstantiate)(&one_node, define(1), 0));
-  }
-
-  // A chain of kernel nodes, which finish() destroys.
-  CUgraph define(int nodes) {
-    static const auto add = DRIVER(cuGraphAddKernelNode);
-    CUgraph& graph = graphs.emplace_back();
-    check(DRIVER(cuGraphCreate)(&graph, 0));
-    const CUDA_KERNEL_NODE_PARAMS node{
-        nullptr, 1, 1, 1, kElements, 1, 1, 0, parameters.data(), nullptr, kernel.handle()};
-    CUgraphNode last = nullptr;
-    for (int index = 0; index < nodes; ++index) {
-      CUgraphNode before = last;
-      check(add(&last, graph, &before, index > 0 ? 1 : 0, &node));
-    }
-    return graph;
-  }
-
-  void launch_in_c(int count, CUstream stream) {
-    static const auto launch = DRIVER(cuLaunchKernelEx);
-    const CUlaunchConfig config{1, 1, 1, kElements, 1, 1, 0, stream};
-    auto* function = reinterpret_cast<CUfunction>(kernel.handle());
-    for (int index = 0; index < count; ++index) check(launch(&config, function, parameters.data(), nullptr));
-  }
-
-  void launch_in_cpp(int count, const tenure::Stream& stream) const {
-    for (int index = 0; index < count; ++index) {
-      tenure::launch(stream, {.grid = 1, .block = kElements}, kernel, out, x, y, 2.0F, kElements);
-    }
-  }
-
-  tenure::Buffer vector() const {
-    return device.allocate(kElements * sizeof(float), device.default_stream());
+    for (int index = 0; index < kKernels; ++index)
+      kernels.push_back(code.get_kernel("axpy_" + std::to_string(index)));
+    for (int index = 0; index < kThreads; ++index) streams.push_back(device.create_stream());
+    for (int index = 0; index < kBuffers; ++index)
+      buffers.push_back(device.allocate(kElements * sizeof(float), streams[0]));
+    streams[0].sync();
   }
 
   tenure::Device device;
   tenure::ObjectCode code;
-  tenure::Kernel kernel = code.get_kernel("axpy");
-  tenure::Buffer out = vector(), x = vector(), y = vector();
+  std::vector<tenure::Kernel> kernels;
   std::vector<tenure::Stream> streams;
-  std::array<CUstream, kThreads> raw_streams{};
-  std::array<CUdeviceptr, 3> addresses{out.handle(), x.handle(), y.handle()};
-  float factor = 2;
-  int elements = kElements;
-  std::array<void*, 5> parameters{&addresses[0], &addresses[1], &addresses[2], &factor, &elements};
-  std::vector<CUgraph> graphs;
-  CUgraphExec one_node = nullptr;
-  CUevent event = nullptr;
+  std::vector<tenure::Buffer> buffers;
 };
 
-World* world = nullptr;
+// The objects of the C loops. They last as long as the process.
+struct DriverObjects {
+  explicit DriverObjects(const std::vector<tenure::Kernel>& kernels) {
+    for (int index = 0; index < kKernels; ++index)
+      check(DRIVER(cuKernelGetFunction)(&functions[index], kernels[index].handle()));
+    for (CUstream& stream : streams) check(DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));
+    for (CUdeviceptr& buffer : buffers)
+      check(DRIVER(cuMemAllocAsync)(&buffer, kElements * sizeof(float), streams[0]));
+    for (CUevent& event : events) check(DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING));
+    check(DRIVER(cuStreamSynchronize)(streams[0]));
+  }
 
-template <class Launch>
-void on_threads(int count, Launch launch) {
+  std::array<CUfunction, kKernels> functions{};
+  std::array<CUstream, kThreads> streams{};
+  std::array<CUdeviceptr, kBuffers> buffers{};
+  std::array<CUevent, kLive> events{};
+  std::array<CUdeviceptr, kLive> allocations{};
+  std::vector<CUgraphExec> executables;
+  CUgraph graph = nullptr;  // The graph that was last defined or captured.
+};
+
+TenureObjects* cpp = nullptr;
+DriverObjects* c = nullptr;
+
+std::array<void*, 5> parameters_of(Launch& launch) {
+  return {&c->buffers[launch.out], &c->buffers[launch.x], &c->buffers[launch.y], &launch.a, &launch.n};
+}
+
+void launch_in_c(Launches launches, int stream) {
+  static const auto launch_kernel = DRIVER(cuLaunchKernelEx);
+  for (Launch launch : launches) {
+    const CUlaunchConfig config{1, 1, 1, launch.block, 1, 1, 0, c->streams[stream]};
+    check(launch_kernel(&config, c->functions[launch.kernel], parameters_of(launch).data(), nullptr));
+  }
+}
+
+void launch_in_cpp(Launches launches, int stream) {
+  const std::vector<tenure::Buffer>& buffers = cpp->buffers;
+  for (const Launch& launch : launches) {
+    tenure::launch(cpp->streams[stream], {.grid = 1, .block = launch.block}, cpp->kernels[launch.kernel],
+                   buffers[launch.out], buffers[launch.x], buffers[launch.y], launch.a, launch.n);
+  }
+}
+
+// Each thread has a stream and a share of the launches. The kernels and the buffers are common to all.
+void launch_on_threads(Launches launches, void (*launch)(Launches, int)) {
+  const std::size_t share = launches.size() / kThreads;
   std::barrier start(kThreads);
-  std::vector<std::jthread> threads;
-  threads.reserve(kThreads);
+  std::array<std::future<void>, kThreads> threads;
   for (int index = 0; index < kThreads; ++index) {
-    threads.emplace_back([&, index] {
-      world->device.set_current();
+    threads[index] = std::async(std::launch::async, [&, index] {
       start.arrive_and_wait();
-      launch(count / kThreads, index);
+      cpp->device.set_current();
+      launch(launches.subspan(index * share, share), index);
     });
+  }
+  for (std::future<void>& thread : threads) thread.get();
+}
+
+void define_chain(Launches launches) {
+  static const auto create = DRIVER(cuGraphCreate);
+  static const auto add = DRIVER(cuGraphAddKernelNode);
+  check(create(&c->graph, 0));
+  CUgraphNode last = nullptr;
+  for (Launch launch : launches) {
+    auto parameters = parameters_of(launch);
+    const CUDA_KERNEL_NODE_PARAMS node{
+        c->functions[launch.kernel], 1, 1, 1, launch.block, 1, 1, 0, parameters.data()};
+    CUgraphNode before = last;
+    check(add(&last, c->graph, &before, before != nullptr ? 1 : 0, &node));
   }
 }
 
 }  // namespace
 
-const tenure::ObjectCode& code() { return world->code; }
+const tenure::ObjectCode& code() { return cpp->code; }
 
 extern "C" {
 
-void bench_open(const char* source) { world = new World(source); }
-
-void c_launch(int count) { world->launch_in_c(count, world->raw_streams[0]); }
-void cpp_launch(int count) { world->launch_in_cpp(count, world->streams[0]); }
-
-void c_threads(int count) {
-  on_threads(count, [](int share, int index) { world->launch_in_c(share, world->raw_streams.at(index)); });
-}
-void cpp_threads(int count) {
-  on_threads(count, [](int share, int index) { world->launch_in_cpp(share, world->streams[index]); });
+Error bench_open(const char* source) {
+  return error_of([&] {
+    cpp = new TenureObjects(source);
+    c = new DriverObjects(cpp->kernels);
+  });
 }
 
-void c_launch_sync(int count) {
-  static const auto synchronize = DRIVER(cuStreamSynchronize);
-  for (int index = 0; index < count; ++index) {
-    c_launch(1);
-    check(synchronize(world->raw_streams[0]));
-  }
+Error cpp_launch(const Launch* launches, int count) {
+  return error_of([&] { launch_in_cpp(Launches(launches, count), 0); });
 }
 
-void c_allocate(int count) {
-  static const auto allocate = DRIVER(cuMemAllocAsync);
-  static const auto free = DRIVER(cuMemFreeAsync);
-  for (int index = 0; index < count; ++index) {
-    CUdeviceptr address = 0;
-    check(allocate(&address, kMebibyte, world->raw_streams[0]));
-    check(free(address, world->raw_streams[0]));
-  }
+Error cpp_launch_threads(const Launch* launches, int count) {
+  return error_of([&] { launch_on_threads(Launches(launches, count), launch_in_cpp); });
 }
 
-void c_record(int count) {
-  static const auto record = DRIVER(cuEventRecord);
-  for (int index = 0; index < count; ++index) check(record(world->event, world->raw_streams[0]));
+Error cpp_sync() {
+  return error_of([] {
+    for (const tenure::Stream& stream : cpp->streams) stream.sync();
+  });
 }
 
-void c_graph_launch(int count) {
-  static const auto launch = DRIVER(cuGraphLaunch);
-  for (int index = 0; index < count; ++index) check(launch(world->one_node, world->raw_streams[0]));
+Error c_launch(const Launch* launches, int count) {
+  return error_of([&] { launch_in_c(Launches(launches, count), 0); });
 }
 
-void c_define(int count) { world->define(count); }
-
-void c_capture(int count) {
-  check(DRIVER(cuStreamBeginCapture)(world->raw_streams[0], CU_STREAM_CAPTURE_MODE_RELAXED));
-  c_launch(count);
-  check(DRIVER(cuStreamEndCapture)(world->raw_streams[0], &world->graphs.emplace_back()));
+Error c_launch_threads(const Launch* launches, int count) {
+  return error_of([&] { launch_on_threads(Launches(launches, count), launch_in_c); });
 }
 
-void c_finish() {
-  static const auto synchronize = DRIVER(cuStreamSynchronize);
-  for (CUstream stream : world->raw_streams) check(synchronize(stream));
-  for (CUgraph graph : std::exchange(world->graphs, {})) check(DRIVER(cuGraphDestroy)(graph));
+Error c_launch_sync(const Launch* launches, int count) {
+  return error_of([&] {
+    static const auto synchronize = DRIVER(cuStreamSynchronize);
+    for (int index = 0; index < count; ++index) {
+      launch_in_c(Launches(launches + index, 1), 0);
+      check(synchronize(c->streams[0]));
+    }
+  });
 }
 
-void cpp_finish() {
-  for (const tenure::Stream& stream : world->streams) stream.sync();
+Error c_sync() {
+  return error_of([] {
+    static const auto synchronize = DRIVER(cuStreamSynchronize);
+    for (CUstream stream : c->streams) check(synchronize(stream));
+  });
+}
+
+Error c_get_stream(CUstream* stream) {
+  *stream = c->streams[0];
+  return nullptr;
+}
+
+// Records the slot's event again, where the libraries give a new one.
+Error c_record(const Record* records, int count) {
+  return error_of([&] {
+    static const auto record = DRIVER(cuEventRecord);
+    for (const auto [slot, stream] : std::span(records, count))
+      check(record(c->events[slot], c->streams[stream]));
+  });
+}
+
+// Adds an executable for c_graph_launch to choose from.
+Error c_instantiate(const Launch* launches, int count) {
+  return error_of([&] {
+    define_chain(Launches(launches, count));
+    check(DRIVER(cuGraphInstantiate)(&c->executables.emplace_back(), c->graph, 0));
+    check(DRIVER(cuGraphDestroy)(c->graph));
+  });
+}
+
+Error c_graph_launch(const int* order, int count) {
+  return error_of([&] {
+    static const auto launch = DRIVER(cuGraphLaunch);
+    for (const int index : std::span(order, count)) check(launch(c->executables[index], c->streams[0]));
+  });
+}
+
+Error c_define(const Launch* launches, int count) {
+  return error_of([&] { define_chain(Launches(launches, count)); });
+}
+
+Error c_begin_capture() {
+  return error_of([] { check(DRIVER(cuStreamBeginCapture)(c->streams[0], CU_STREAM_CAPTURE_MODE_RELAXED)); });
+}
+
+Error c_end_capture() {
+  return error_of([] { check(DRIVER(cuStreamEndCapture)(c->streams[0], &c->graph)); });
+}
+
+Error c_destroy_graph() {
+  return error_of([] { check(DRIVER(cuGraphDestroy)(c->graph)); });
+}
+
+// Each allocation takes its slot, and the one that was there is then freed.
+Error c_allocate(const Allocation* allocations, int count) {
+  return error_of([&] {
+    static const auto allocate = DRIVER(cuMemAllocAsync);
+    static const auto free = DRIVER(cuMemFreeAsync);
+    for (const auto [slot, size] : std::span(allocations, count)) {
+      const CUdeviceptr replaced = c->allocations[slot];
+      check(allocate(&c->allocations[slot], size, c->streams[0]));
+      if (replaced != 0) check(free(replaced, c->streams[0]));
+    }
+  });
+}
+
+Error c_free_all() {
+  return error_of([] {
+    for (const CUdeviceptr address : std::exchange(c->allocations, {}))
+      check(DRIVER(cuMemFreeAsync)(address, c->streams[0]));
+  });
+}
+
+Error c_allocate_and_free(const int* sizes, int count) {
+  return error_of([&] {
+    static const auto allocate = DRIVER(cuMemAllocAsync);
+    static const auto free = DRIVER(cuMemFreeAsync);
+    for (const int size : std::span(sizes, count)) {
+      CUdeviceptr address = 0;
+      check(allocate(&address, size, c->streams[0]));
+      check(free(address, c->streams[0]));
+    }
+  });
 }
 }
 

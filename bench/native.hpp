@@ -28,6 +28,22 @@ Pointer driver_function(const char* name) {
   return reinterpret_cast<Pointer>(address);
 }
 
+// What each exported function returns: null, or the text of an error, which lasts until the next error.
+using Error = const char*;
+
+// An exception that reached ctypes would end the process, and the other contenders' rounds with it.
+template <class Action>
+Error error_of(Action action) {
+  static std::string text;
+  try {
+    action();
+    return nullptr;
+  } catch (const std::exception& error) {
+    text = error.what();
+    return text.c_str();
+  }
+}
+
 // bench/kernels.cu, once bench_open has run.
 const tenure::ObjectCode& code();
 

@@ -2,14 +2,15 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import numpy
 
 import tenure
-from bench.timing import Contender, Row, Target
+from bench import peers
+from bench.timing import Contender, Row, Stopwatch
 from tenure._cli import histogram
 
 CHUNK = 8 << 20
@@ -25,11 +26,8 @@ def with_tenure(data: tenure.Buffer) -> Count:
 
 
 def with_cuda_core(data: tenure.Buffer) -> Count:
-    from cuda import core
-
-    device = core.Device()
-    program = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}"))
-    kernel = program.compile("cubin").get_kernel("histogram")
+    peer = peers.get("cuda.core")
+    core, device, kernel = peer.api, peer.device, peer.compile(SOURCE).get_kernel("histogram")
     config, size = core.LaunchConfig(grid=BLOCKS, block=histogram.BINS), numpy.uint64(CHUNK)
     first, *others = streams = [device.create_stream() for _ in range(histogram.STREAMS)]
     chunks = [core.Buffer.from_handle(data.handle + start, CHUNK) for start in range(0, data.size, CHUNK)]
@@ -74,24 +72,41 @@ def with_cupy(data: tenure.Buffer) -> Count:
     return count
 
 
-def row(peers: dict[str, Any], size: int) -> Row:
-    device = tenure.Device()
-    stream = device.create_stream()
-    data = tenure.LegacyPinnedMemoryResource().allocate(size)
-    chunk = numpy.random.default_rng(0).integers(0, histogram.BINS, CHUNK, numpy.uint8)
-    numpy.from_dlpack(data.view("uint8", (size // CHUNK, CHUNK)))[:] = chunk
-    expected = (numpy.bincount(chunk, minlength=histogram.BINS) * (size // CHUNK)).tolist()
+def row(small: bool) -> Row:
+    size = CHUNK if small else 1 << 30
 
-    def checked(count: Count) -> Contender:
-        def run(_: int) -> None:
-            if count() != expected:
+    @cache
+    def pinned_input() -> tuple[tenure.Buffer, list[int]]:
+        """The input, and how often each byte occurs in it."""
+        data = tenure.LegacyPinnedMemoryResource().allocate(size)
+        chunk = numpy.random.default_rng(0).integers(0, histogram.BINS, CHUNK, numpy.uint8)
+        numpy.from_dlpack(data.view("uint8", (size // CHUNK, CHUNK)))[:] = chunk
+        return data, (numpy.bincount(chunk, minlength=histogram.BINS) * (size // CHUNK)).tolist()
+
+    def checked(make: Callable[[tenure.Buffer], Count]) -> Contender:
+        data, expected = pinned_input()
+        count = make(data)
+
+        def run(_: None, timed: Stopwatch) -> None:
+            with timed():
+                counts = count()
+            if counts != expected:
                 raise RuntimeError("the pipeline's counts differ from the host's")
 
-        return Contender(run)
+        return run
 
-    whole = device.allocate(size, stream=stream)
+    def bare_copy() -> Contender:
+        device, (data, _) = tenure.Device(), pinned_input()
+        stream = device.create_stream()
+        whole = device.allocate(size, stream=stream)
+
+        def run(_: None, timed: Stopwatch) -> None:
+            with timed(stream.sync):
+                whole.copy_from(data, stream=stream)
+
+        return run
+
     makers = {"Tenure": with_tenure, "cuda.core": with_cuda_core, "CuPy": with_cupy}
-    contenders = {name: checked(make(data)) for name, make in makers.items() if name in peers}
-    contenders["bare copy"] = Contender(lambda _: whole.copy_from(data, stream=stream), stream.sync)
+    contenders = {name: partial(checked, make) for name, make in makers.items()} | {"bare copy": bare_copy}
     title = f"the demo's pipeline, {size >> 20:,} MiB"
-    return Row(title, contenders, Target("Tenure", "bare copy", 1.05, to_completion=True), 1, rounds=11)
+    return Row("pipeline", title, contenders, "bare copy", most_rounds=11, shown="completion")

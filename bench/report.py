@@ -5,6 +5,22 @@ from typing import Any
 
 Results = dict[str, Any]
 
+# The rows and the contenders of the README's table, with their labels there.
+SHORT_ROWS = {
+    "launch": "Launch, over 16 kernels and 64 buffers",
+    "graph-launch": "Launch a graph, over 8 graphs",
+    "capture": "Capture 1,000 different launches",
+    "allocate": "Allocate a random size, with 32 live",
+    "transformer": "A small transformer's token, 88 launches",
+    "import": "`import`",
+}
+SHORT_COLUMNS = {
+    "Tenure": "Tenure",
+    "cuda.core": "cuda.core",
+    "CuPy": "CuPy",
+    "C": "A C loop over the driver",
+}
+
 
 def duration(seconds: float) -> str:
     scale, unit = (1e6, "µs") if seconds < 1e-4 else (1e3, "ms")
@@ -15,43 +31,60 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(cells) + " |" for cells in [header, ["---"] * len(header), *rows])
 
 
-def call_cells(row: Results) -> list[str]:
-    kind = row["judged_by"]
-    times = {name: duration(seconds[kind]["median"]) for name, seconds in row["seconds"].items()}
-    ours, others = times.pop(row["subject"]), ", ".join(f"{name} {time}" for name, time in times.items())
-    if not row["ratio"]:
-        return [row["title"], ours, others, "", "", ""]
-    ratio = row["ratio"][kind]
-    return [
-        row["title"],
-        ours,
-        others,
-        f"{ratio['median']:#.3g} × {row['baseline']} ({ratio['low']:#.3g} to {ratio['high']:#.3g})",
-        f"{row['ratio']['completion']['median']:#.3g}",
-        f"{row['target']:g}" + ("" if ratio["median"] <= row["target"] else ", missed"),
+def times_of(row: Results) -> dict[str, str]:
+    return {name: duration(seconds[row["shown"]]["median"]) for name, seconds in row["seconds"].items()}
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:#.3g}".rstrip(".") if ratio < 100 else f"{ratio:,.0f}"
+
+
+def full_table(rows: list[Results]) -> str:
+    def cells(row: Results) -> list[str]:
+        times = times_of(row)
+        ours, others = times.pop(row["subject"], ""), ", ".join(map(" ".join, times.items()))
+        if (ratios := row["ratios"].get(row["baseline"])) is None:
+            return [row["title"], ours, others, "", ""]
+        median, low, high = (ratio_text(ratios[row["shown"]][key]) for key in ("median", "low", "high"))
+        ratio = f"{median} × {row['baseline']} ({low} to {high})"
+        return [row["title"], ours, others, ratio, ratio_text(ratios["completion"]["median"])]
+
+    return table(["Work", "Tenure", "Others", "Ratio (quartiles)", "To completion"], list(map(cells, rows)))
+
+
+def short_table(rows: list[Results]) -> str:
+    lines = [
+        [SHORT_ROWS[row["name"]], *(times_of(row).get(name, "") for name in SHORT_COLUMNS)] for row in rows
     ]
+    return table(["", *SHORT_COLUMNS.values()], lines)
+
+
+def growth_table(shapes: list[Results]) -> str:
+    header = ["Parked buffers", "Streams", "Time for each", "The driver's share", "Our bytes for each"]
+    lines = [
+        [
+            f"{shape['buffers']:,}",
+            str(shape["streams"]),
+            duration(shape["seconds"]),
+            duration(shape["driver_seconds"]),
+            f"{shape['bytes']:.0f}",
+        ]
+        for shape in shapes
+    ]
+    return table(header, lines)
 
 
 def markdown(results: Results) -> str:
-    header = ["Work", "Tenure", "Others", "Ratio (quartiles)", "To completion", "Target"]
-    growth = [
-        [
-            f"{row['buffers']:,}",
-            str(row["streams"]),
-            duration(row["seconds"]),
-            duration(row["driver_seconds"]),
-            f"{row['bytes']:.0f}",
-        ]
-        for row in results["growth"]
-    ]
-    parts = [", ".join(results["machine"]), table(header, [call_cells(row) for row in results["rows"]])]
-    if growth:
-        parts.append(
-            table(
-                ["Parked buffers", "Streams", "Time for each", "The driver's share", "Our bytes for each"],
-                growth,
-            )
-        )
+    """The machine, the manual's two tables, the README's table, and what failed. An empty part is left out."""
+    parts = [", ".join(results["machine"])]
+    if results["rows"]:
+        parts.append(full_table(results["rows"]))
+    if results["growth"]:
+        parts.append(growth_table(results["growth"]))
+    if short_rows := [row for row in results["rows"] if row["name"] in SHORT_ROWS]:
+        parts.append(short_table(short_rows))
+    if results["failures"]:
+        parts.append("\n".join(f"- Failed: {failure}" for failure in results["failures"]))
     return "\n\n".join(parts)
 
 
@@ -66,7 +99,7 @@ def chart(results: Results, path: Path) -> None:
     lines = -(-len(rows) // 3)
     figure, panels = pyplot.subplots(lines, 3, figsize=(11, 1.7 * lines), layout="constrained", squeeze=False)
     for panel, row in zip(panels.flat, rows, strict=False):
-        times = {name: seconds[row["judged_by"]] for name, seconds in row["seconds"].items()}
+        times = {name: seconds[row["shown"]] for name, seconds in row["seconds"].items()}
         names = sorted(times, key=lambda name: -times[name]["median"])
         medians = [times[name]["median"] for name in names]
         spread = [

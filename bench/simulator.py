@@ -30,7 +30,7 @@ def main() -> None:
     os.environ["TENURE_DRIVER"] = "sim"
     device = tenure.Device()
     stream = device.create_stream()
-    kernel = tenure.Program(SOURCE, "c++").compile("cubin").get_kernel("axpy")
+    kernel = tenure.Program(SOURCE, "c++").compile("cubin").get_kernel("axpy_0")
     x, y = (device.allocate(4 * ELEMENTS, stream=stream) for _ in range(2))
     config = tenure.LaunchConfig(grid=-(-ELEMENTS // 256), block=256)
     saxpy = median_seconds(

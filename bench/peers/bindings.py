@@ -1,68 +1,103 @@
-"""cuda.bindings: the driver's own calls, from Python. Their error codes go unchecked until finish()."""
+"""cuda.bindings: the driver's own calls, from Python. The timed calls' error codes go unchecked."""
 
 import ctypes
-from itertools import repeat
+from functools import cached_property
+from typing import Any
 
 from cuda.bindings import driver
 
-from bench.peers import ELEMENTS, MEBIBYTE
-from bench.peers.core import Core
+from bench import peers, work
+from bench.timing import Stopwatch
+from bench.work import Allocations, Launch
+
+PARAMETER_TYPES = (*[ctypes.c_void_p] * 3, ctypes.c_float, ctypes.c_int)
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != driver.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"the driver returned {result[0]!r}")
+    return result[-1]
 
 
 class Bindings:
-    def __init__(self, owner: Core) -> None:
-        """`owner` lends its kernel, buffers and graph, which no call here goes through."""
-        self.stream = driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)[1]
-        self.kernel = owner.code.get_kernel("axpy")
-        self.function = driver.cuKernelGetFunction(int(self.kernel.handle))[1]
-        values = (*(int(buffer.handle) for buffer in owner.buffers), 2.0, ELEMENTS)
-        self.arguments = values, (*[ctypes.c_void_p] * 3, ctypes.c_float, ctypes.c_int)
-        driver.cuStreamBeginCapture(self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        self.launch(1)
-        self.graph = driver.cuGraphInstantiate(driver.cuStreamEndCapture(self.stream)[1], 0)[1]
+    def __init__(self) -> None:
+        # cuda.core lends its kernels and buffers, but no timed call goes through it.
+        owner = peers.get("cuda.core")
+        self.functions = [checked(driver.cuKernelGetFunction(int(kernel.handle))) for kernel in owner.kernels]
+        self.addresses = [int(buffer.handle) for buffer in owner.buffers]
+        flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self.streams = [checked(driver.cuStreamCreate(flags)) for _ in range(work.RECORD_STREAMS)]
+        self.stream = self.streams[0]
 
-    def finish(self) -> None:
-        if (code := driver.cuStreamSynchronize(self.stream)[0]) != driver.CUresult.CUDA_SUCCESS:
-            raise RuntimeError(code)
+    @cached_property
+    def graphs(self) -> list[Any]:
+        graphs, relaxed = [], driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        for launches in work.graph_contents():
+            checked(driver.cuStreamBeginCapture(self.stream, relaxed))
+            for function, block, arguments in self.bind(launches):
+                checked(driver.cuLaunchKernel(function, 1, 1, 1, block, 1, 1, 0, self.stream, arguments, 0))
+            graphs.append(
+                checked(driver.cuGraphInstantiate(checked(driver.cuStreamEndCapture(self.stream)), 0))
+            )
+        return graphs
 
-    def launch(self, count: int) -> None:
-        launch, function, stream, arguments = (
-            driver.cuLaunchKernel,
-            self.function,
-            self.stream,
-            self.arguments,
-        )
-        for _ in repeat(None, count):
-            launch(function, 1, 1, 1, 256, 1, 1, 0, stream, arguments, 0)
+    def bind(self, launches: list[Launch]) -> list[tuple[Any, ...]]:
+        at = self.addresses
+        return [
+            (self.functions[kernel], block, ((at[out], at[x], at[y], a, n), PARAMETER_TYPES))
+            for kernel, block, out, x, y, a, n in launches
+        ]
+
+    def sync(self) -> None:
+        checked(driver.cuStreamSynchronize(self.stream))
+
+    def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, calls = driver.cuLaunchKernel, self.stream, self.bind(launches)
+        with timed(self.sync):
+            for function, block, arguments in calls:
+                launch(function, 1, 1, 1, block, 1, 1, 0, stream, arguments, 0)
 
     launch_new_config = launch
 
-    def launch_sync(self, count: int) -> None:
-        launch, function, stream, arguments = (
-            driver.cuLaunchKernel,
-            self.function,
-            self.stream,
-            self.arguments,
-        )
+    def launch_sync(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, calls = driver.cuLaunchKernel, self.stream, self.bind(launches)
         synchronize = driver.cuStreamSynchronize
-        for _ in repeat(None, count):
-            launch(function, 1, 1, 1, 256, 1, 1, 0, stream, arguments, 0)
-            synchronize(stream)
+        with timed(self.sync):
+            for function, block, arguments in calls:
+                launch(function, 1, 1, 1, block, 1, 1, 0, stream, arguments, 0)
+                synchronize(stream)
 
-    def allocate(self, count: int) -> None:
+    def record(self, records: list[tuple[int, int]], timed: Stopwatch) -> None:
+        """Records the slot's event again, as the C loop does."""
+        flags = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        record, live = driver.cuEventRecord, [checked(driver.cuEventCreate(flags)) for _ in range(work.LIVE)]
+        calls = [(live[slot], self.streams[stream]) for slot, stream in records]
+        with timed(lambda: [checked(driver.cuStreamSynchronize(stream)) for stream in self.streams]):
+            for event, stream in calls:
+                record(event, stream)
+        for event in live:
+            checked(driver.cuEventDestroy(event))
+
+    def graph_launch(self, order: list[int], timed: Stopwatch) -> None:
+        launch, stream, graphs = driver.cuGraphLaunch, self.stream, [self.graphs[index] for index in order]
+        with timed(self.sync):
+            for graph in graphs:
+                launch(graph, stream)
+
+    def allocate(self, sizes: Allocations, timed: Stopwatch) -> None:
         allocate, free, stream = driver.cuMemAllocAsync, driver.cuMemFreeAsync, self.stream
-        for _ in repeat(None, count):
-            free(allocate(MEBIBYTE, stream)[1], stream)
+        live = [checked(allocate(size, stream)) for size in sizes.initial]
+        with timed(self.sync):
+            for slot, size in sizes.replacements:
+                address = allocate(size, stream)[1]
+                free(live[slot], stream)
+                live[slot] = address
+        for address in live:
+            checked(free(address, stream))
+        self.sync()
 
-    def record(self, count: int) -> None:
-        create, record, destroy = driver.cuEventCreate, driver.cuEventRecord, driver.cuEventDestroy
-        flags, stream = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING), self.stream
-        for _ in repeat(None, count):
-            event = create(flags)[1]
-            record(event, stream)
-            destroy(event)
-
-    def graph_launch(self, count: int) -> None:
-        launch, graph, stream = driver.cuGraphLaunch, self.graph, self.stream
-        for _ in repeat(None, count):
-            launch(graph, stream)
+    def allocate_one_size(self, sizes: list[int], timed: Stopwatch) -> None:
+        allocate, free, stream = driver.cuMemAllocAsync, driver.cuMemFreeAsync, self.stream
+        with timed(self.sync):
+            for size in sizes:
+                free(allocate(size, stream)[1], stream)

@@ -1,125 +1,170 @@
 """Tenure and cuda.core, which run the same program."""
 
-import ctypes
 import importlib
-from itertools import repeat
+from functools import cached_property
 from typing import Any
 
 import numpy
 
-from bench.peers import CG_SIDE, CG_STEPS, ELEMENTS, MEBIBYTE, SOURCE, check_converged
+from bench import peers, work
+from bench.cublas import Cublas
+from bench.timing import Stopwatch
+from bench.work import Allocations, Launch
 
 
 class Core:
     def __init__(self, module: str) -> None:
         self.api = api = importlib.import_module(module)
-        self.graphs = importlib.import_module(module + ".graph")
+        self.graph_api = importlib.import_module(module + ".graph")
         self.is_tenure = module == "tenure"
         self.device = api.Device()
         self.device.set_current()
-        self.stream = self.device.create_stream()
-        self.code = api.Program(SOURCE, "c++", api.ProgramOptions(arch=f"sm_{self.device.arch}")).compile(
-            "cubin"
-        )
-        self.kernel = self.code.get_kernel("axpy")
-        self.config = api.LaunchConfig(grid=1, block=ELEMENTS)
-        self.buffers = [self.device.allocate(4 * ELEMENTS, stream=self.stream) for _ in range(3)]
-        # cuda.core would pass a Python float as a double.
-        self.scalars = (2.0, ELEMENTS) if self.is_tenure else (numpy.float32(2), numpy.int32(ELEMENTS))
-        self.pinned = api.LegacyPinnedMemoryResource()
-        definition = self.graphs.GraphDefinition()
-        definition.launch(self.config, self.kernel, *self.buffers, *self.scalars)
-        self.graph = definition.instantiate()
-        self.built: list[object] = []
-
-        self.cg_kernels = [self.code.get_kernel(f"cg_{name}") for name in ("start", "apply", "move", "turn")]
-        sizes = [8 * CG_SIDE**2] * 4 + [8 * (2 * CG_STEPS + 1)]
-        self.cg_buffers = [self.device.allocate(size, stream=self.stream) for size in sizes]
-        self.cg_steps = [step if self.is_tenure else numpy.int32(step) for step in range(CG_STEPS)]
-        self.cg_result = self.pinned.allocate(sizes[-1])
-
-    def use_torch(self, tensors: list[Any], stream: Any) -> None:
-        self.tensors = tensors
-        self.torch_stream = self.device.create_stream(stream)
-
-    def finish(self) -> None:
+        self.streams = [self.device.create_stream() for _ in range(work.RECORD_STREAMS)]
+        self.stream = self.streams[0]
+        code = self.compile(peers.SOURCE)
+        self.kernels = [code.get_kernel(f"axpy_{index}") for index in range(work.KERNELS)]
+        self.configs = {block: api.LaunchConfig(grid=1, block=block) for block in work.BLOCKS}
+        self.buffers = [
+            self.device.allocate(4 * work.ELEMENTS, stream=self.stream) for _ in range(work.BUFFERS)
+        ]
         self.stream.sync()
-        self.built.clear()
 
-    def launch(self, count: int, stream: object = None) -> None:
-        launch, stream, config, kernel = self.api.launch, stream or self.stream, self.config, self.kernel
-        (out, x, y), (a, n) = self.buffers, self.scalars
-        for _ in repeat(None, count):
-            launch(stream, config, kernel, out, x, y, a, n)
+    def compile(self, source: str) -> Any:
+        # The simulator runs a cubin only if Tenure compiled it.
+        target = "ptx" if peers.ON_SIMULATOR and not self.is_tenure else "cubin"
+        options = self.api.ProgramOptions(arch=f"sm_{self.device.arch}")
+        return self.api.Program(source, "c++", options).compile(target)
 
-    def launch_new_config(self, count: int) -> None:
-        launch, stream, config, kernel = self.api.launch, self.stream, self.api.LaunchConfig, self.kernel
-        (out, x, y), (a, n) = self.buffers, self.scalars
-        for _ in repeat(None, count):
-            launch(stream, config(grid=1, block=256), kernel, out, x, y, a, n)
+    @cached_property
+    def graphs(self) -> list[Any]:
+        definitions = [self.graph_api.GraphDefinition() for _ in range(work.GRAPHS)]
+        for node, launches in zip(definitions, work.graph_contents(), strict=True):
+            for call in self.bind(launches):
+                node = node.launch(*call)
+        return [definition.instantiate() for definition in definitions]
 
-    def launch_torch(self, count: int) -> None:
-        launch, stream, config, kernel = self.api.launch, self.torch_stream, self.config, self.kernel
-        (out, x, y), (a, n) = self.tensors, self.scalars
-        if self.is_tenure:
-            for _ in repeat(None, count):
+    @cached_property
+    def torch_stream(self) -> Any:
+        return self.device.create_stream(peers.get("torch").stream)
+
+    @cached_property
+    def stream_with_cublas(self) -> tuple[Any, Cublas]:
+        """This stream is apart from the others, because reading a stream's handle changes its costs."""
+        stream = self.device.create_stream()
+        return stream, Cublas(int(stream.handle))
+
+    @cached_property
+    def pinned_pool(self) -> Any:
+        return self.api.PinnedMemoryResource()
+
+    def bind(self, launches: list[Launch], arrays: list[Any] | None = None) -> list[tuple[Any, ...]]:
+        arrays = arrays or self.buffers
+        # cuda.core would pass a Python float as a double.
+        real = float if self.is_tenure else numpy.float32
+        return [
+            (self.configs[block], self.kernels[kernel], arrays[out], arrays[x], arrays[y], real(a), n)
+            for kernel, block, out, x, y, a, n in launches
+        ]
+
+    def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, calls = self.api.launch, self.stream, self.bind(launches)
+        with timed(stream.sync):
+            for config, kernel, out, x, y, a, n in calls:
                 launch(stream, config, kernel, out, x, y, a, n)
-        else:
-            for _ in repeat(None, count):
-                launch(stream, config, kernel, out.data_ptr(), x.data_ptr(), y.data_ptr(), a, n)
 
-    def launch_sync(self, count: int) -> None:
-        launch, stream, config, kernel = self.api.launch, self.stream, self.config, self.kernel
-        (out, x, y), (a, n) = self.buffers, self.scalars
-        for _ in repeat(None, count):
-            launch(stream, config, kernel, out, x, y, a, n)
-            stream.sync()
+    def launch_new_config(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, config = self.api.launch, self.stream, self.api.LaunchConfig
+        calls = [(one.block, *call[1:]) for one, call in zip(launches, self.bind(launches), strict=True)]
+        with timed(stream.sync):
+            for block, kernel, out, x, y, a, n in calls:
+                launch(stream, config(grid=1, block=block), kernel, out, x, y, a, n)
 
-    def allocate(self, count: int) -> None:
-        allocate, stream = self.device.memory_resource.allocate, self.stream
-        for _ in repeat(None, count):
-            allocate(MEBIBYTE, stream=stream)
+    def launch_torch(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream = self.api.launch, self.torch_stream
+        calls = self.bind(launches, peers.get("torch").tensors)
+        with timed(stream.sync):
+            if self.is_tenure:
+                for config, kernel, out, x, y, a, n in calls:
+                    launch(stream, config, kernel, out, x, y, a, n)
+            else:
+                for config, kernel, out, x, y, a, n in calls:
+                    launch(stream, config, kernel, out.data_ptr(), x.data_ptr(), y.data_ptr(), a, n)
 
-    def allocate_pinned(self, count: int) -> None:
-        allocate = self.pinned.allocate
-        for _ in repeat(None, count):
-            allocate(MEBIBYTE)
+    def launch_sync(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, calls = self.api.launch, self.stream, self.bind(launches)
+        with timed():
+            for config, kernel, out, x, y, a, n in calls:
+                launch(stream, config, kernel, out, x, y, a, n)
+                stream.sync()
 
-    def record(self, count: int) -> None:
-        stream = self.stream
-        for _ in repeat(None, count):
-            stream.record()
+    def record(self, records: list[tuple[int, int]], timed: Stopwatch) -> None:
+        live = [self.stream.record() for _ in range(work.LIVE)]
+        calls = [(slot, self.streams[stream]) for slot, stream in records]
+        with timed(lambda: [stream.sync() for stream in self.streams]):
+            for slot, stream in calls:
+                live[slot] = stream.record()
 
-    def graph_launch(self, count: int) -> None:
-        graph, stream = self.graph, self.stream
-        for _ in repeat(None, count):
-            graph.launch(stream)
+    def graph_launch(self, order: list[int], timed: Stopwatch) -> None:
+        stream, graphs = self.stream, [self.graphs[index] for index in order]
+        with timed(stream.sync):
+            for graph in graphs:
+                graph.launch(stream)
 
-    def define(self, count: int) -> None:
-        config, kernel, (out, x, y), (a, n) = self.config, self.kernel, self.buffers, self.scalars
-        node = self.graphs.GraphDefinition()
-        self.built.append(node)
-        for _ in repeat(None, count):
-            node = node.launch(config, kernel, out, x, y, a, n)
+    def define(self, launches: list[Launch], timed: Stopwatch) -> None:
+        calls, built = self.bind(launches), []
+        with timed(built.clear):
+            node = self.graph_api.GraphDefinition()
+            built.append(node)
+            for config, kernel, out, x, y, a, n in calls:
+                node = node.launch(config, kernel, out, x, y, a, n)
+            del node
 
-    def capture(self, count: int) -> None:
-        builder = self.stream.create_graph_builder().begin_building()
-        self.launch(count, builder)
-        self.built.append(builder.end_building())
+    def capture(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, calls, built = self.api.launch, self.bind(launches), []
+        with timed(built.clear):
+            builder = self.stream.create_graph_builder().begin_building()
+            for config, kernel, out, x, y, a, n in calls:
+                launch(builder, config, kernel, out, x, y, a, n)
+            built.append(builder.end_building())
+            del builder
 
-    def conjugate_gradients(self, _: int) -> None:
-        launch, stream, config = (
-            self.api.launch,
-            self.stream,
-            self.api.LaunchConfig(grid=CG_SIDE, block=CG_SIDE),
-        )
-        (start, apply, move, turn), (x, r, p, q, sums) = self.cg_kernels, self.cg_buffers
-        sums.fill(0, stream=stream)
-        launch(stream, config, start, x, r, p, sums)
-        for step in self.cg_steps:
-            launch(stream, config, apply, q, p, sums, step)
-            launch(stream, config, move, x, r, p, q, sums, step)
-            launch(stream, config, turn, p, r, sums, step)
-        sums.copy_to(self.cg_result, stream=stream)
+    def capture_cublas(self, groups: list[list[Launch]], timed: Stopwatch) -> None:
+        launch, (stream, cublas) = self.api.launch, self.stream_with_cublas
+        bound, built = [self.bind(group) for group in groups], []
+        with timed(built.clear):
+            builder = stream.create_graph_builder().begin_building()
+            for calls in bound:
+                for config, kernel, out, x, y, a, n in calls:
+                    launch(builder, config, kernel, out, x, y, a, n)
+                cublas.multiply_sample()
+            built.append(builder.end_building())
+            del builder
+
+    def allocate_from(self, resource: Any, sizes: Allocations, timed: Stopwatch) -> None:
+        allocate, stream = resource.allocate, self.stream
+        live = [allocate(size, stream=stream) for size in sizes.initial]
+        with timed(stream.sync):
+            for slot, size in sizes.replacements:
+                live[slot] = allocate(size, stream=stream)
+        live.clear()
         stream.sync()
-        check_converged((ctypes.c_double * (2 * CG_STEPS + 1)).from_address(int(self.cg_result.handle))[:])
+
+    def allocate(self, sizes: Allocations, timed: Stopwatch) -> None:
+        self.allocate_from(self.device.memory_resource, sizes, timed)
+
+    def allocate_pinned_pool(self, sizes: Allocations, timed: Stopwatch) -> None:
+        self.allocate_from(self.pinned_pool, sizes, timed)
+
+    def allocate_pinned(self, sizes: Allocations, timed: Stopwatch) -> None:
+        """The host can use this memory at once, as it can CuPy's and torch's. A pool's is in a stream's order."""
+        allocate = self.api.LegacyPinnedMemoryResource().allocate
+        live = [allocate(size) for size in sizes.initial]
+        with timed():
+            for slot, size in sizes.replacements:
+                live[slot] = allocate(size)
+
+    def allocate_one_size(self, sizes: list[int], timed: Stopwatch) -> None:
+        allocate, stream = self.device.memory_resource.allocate, self.stream
+        with timed(stream.sync):
+            for size in sizes:
+                allocate(size, stream=stream)

@@ -1,81 +1,117 @@
 """CuPy, with its memory pools."""
 
-from itertools import repeat
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import cupy
 import numpy
+from cupy.cuda import runtime
 
-from bench.peers import CG_SIDE, CG_STEPS, ELEMENTS, MEBIBYTE, SOURCE, check_converged
+from bench import peers, work
+from bench.cublas import Cublas
+from bench.timing import Stopwatch
+from bench.work import Allocations, Launch
 
 
 class CuPy:
     def __init__(self) -> None:
-        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(work.RECORD_STREAMS)]
+        self.stream = self.streams[0]
         self.stream.use()
-        self.code = cupy.RawModule(code=SOURCE)
-        self.kernel = self.code.get_function("axpy")
-        arrays = [cupy.empty(ELEMENTS, "f4") for _ in range(3)]
-        self.arguments = (*arrays, numpy.float32(2), numpy.int32(ELEMENTS))
-        self.built: list[object] = []
-        self.launch(1)
-        self.capture(1)
-        self.graph = self.built.pop()
+        self.code = cupy.RawModule(code=peers.SOURCE)
+        self.kernels = [self.code.get_function(f"axpy_{index}") for index in range(work.KERNELS)]
+        self.arrays = [cupy.empty(work.ELEMENTS, "f4") for _ in range(work.BUFFERS)]
 
-        self.cg_kernels = [
-            self.code.get_function(f"cg_{name}") for name in ("start", "apply", "move", "turn")
+    @cached_property
+    def graphs(self) -> list[Any]:
+        def graph_of(launches: list[Launch]) -> Any:
+            return self.instantiate(lambda: [kernel((1,), *rest) for kernel, *rest in self.bind(launches)])
+
+        return [graph_of(launches) for launches in work.graph_contents()]
+
+    @cached_property
+    def cublas(self) -> Cublas:
+        return Cublas(self.stream.ptr)
+
+    def instantiate(self, queue_work: Callable[[], object]) -> Any:
+        self.stream.begin_capture()
+        try:
+            queue_work()
+        finally:
+            graph = self.stream.end_capture()
+        return graph
+
+    def bind(self, launches: list[Launch]) -> list[tuple[Any, ...]]:
+        at = self.arrays
+        return [
+            (self.kernels[kernel], (block,), (at[out], at[x], at[y], numpy.float32(a), numpy.int32(n)))
+            for kernel, block, out, x, y, a, n in launches
         ]
-        self.cg_arrays = [cupy.empty(size, "f8") for size in [CG_SIDE**2] * 4 + [2 * CG_STEPS + 1]]
-        self.cg_steps = [numpy.int32(step) for step in range(CG_STEPS)]
 
-    def finish(self) -> None:
-        self.stream.synchronize()
-        self.built.clear()
-
-    def launch(self, count: int) -> None:
-        kernel, (out, x, y, a, n) = self.kernel, self.arguments
-        for _ in repeat(None, count):
-            kernel((1,), (256,), (out, x, y, a, n))
+    def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
+        calls = self.bind(launches)
+        with timed(self.stream.synchronize):
+            for kernel, block, arguments in calls:
+                kernel((1,), block, arguments)
 
     launch_new_config = launch
 
-    def launch_sync(self, count: int) -> None:
-        kernel, stream, (out, x, y, a, n) = self.kernel, self.stream, self.arguments
-        for _ in repeat(None, count):
-            kernel((1,), (256,), (out, x, y, a, n))
-            stream.synchronize()
+    def launch_sync(self, launches: list[Launch], timed: Stopwatch) -> None:
+        stream, calls = self.stream, self.bind(launches)
+        with timed():
+            for kernel, block, arguments in calls:
+                kernel((1,), block, arguments)
+                stream.synchronize()
 
-    def allocate(self, count: int) -> None:
+    def record(self, records: list[tuple[int, int]], timed: Stopwatch) -> None:
+        live = [self.stream.record() for _ in range(work.LIVE)]
+        calls = [(slot, self.streams[stream]) for slot, stream in records]
+        with timed(lambda: [stream.synchronize() for stream in self.streams]):
+            for slot, stream in calls:
+                live[slot] = stream.record()
+
+    def graph_launch(self, order: list[int], timed: Stopwatch) -> None:
+        stream, graphs = self.stream, [self.graphs[index] for index in order]
+        with timed(stream.synchronize):
+            for graph in graphs:
+                graph.launch(stream)
+
+    def capture_groups(
+        self, groups: list[list[Launch]], between: Callable[[], None], timed: Stopwatch
+    ) -> None:
+        bound, built = [self.bind(group) for group in groups], []
+        with timed(lambda: runtime.graphDestroy(built.pop())):
+            self.stream.begin_capture()
+            try:
+                for calls in bound:
+                    for kernel, block, arguments in calls:
+                        kernel((1,), block, arguments)
+                    between()
+            finally:
+                # Stream.end_capture() would also instantiate the graph, which no other contender does here.
+                built.append(runtime.streamEndCapture(self.stream.ptr))
+
+    def capture(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.capture_groups([launches], lambda: None, timed)
+
+    def capture_cublas(self, groups: list[list[Launch]], timed: Stopwatch) -> None:
+        self.capture_groups(groups, self.cublas.multiply_sample, timed)
+
+    def allocate_with(self, allocate: Callable[[int], object], sizes: Allocations, timed: Stopwatch) -> None:
+        live = [allocate(size) for size in sizes.initial]
+        with timed(self.stream.synchronize):
+            for slot, size in sizes.replacements:
+                live[slot] = allocate(size)
+
+    def allocate(self, sizes: Allocations, timed: Stopwatch) -> None:
+        self.allocate_with(cupy.cuda.alloc, sizes, timed)
+
+    def allocate_pinned(self, sizes: Allocations, timed: Stopwatch) -> None:
+        self.allocate_with(cupy.cuda.alloc_pinned_memory, sizes, timed)
+
+    def allocate_one_size(self, sizes: list[int], timed: Stopwatch) -> None:
         allocate = cupy.cuda.alloc
-        for _ in repeat(None, count):
-            allocate(MEBIBYTE)
-
-    def allocate_pinned(self, count: int) -> None:
-        allocate = cupy.cuda.alloc_pinned_memory
-        for _ in repeat(None, count):
-            allocate(MEBIBYTE)
-
-    def record(self, count: int) -> None:
-        stream = self.stream
-        for _ in repeat(None, count):
-            stream.record()
-
-    def graph_launch(self, count: int) -> None:
-        graph, stream = self.graph, self.stream
-        for _ in repeat(None, count):
-            graph.launch(stream)
-
-    def capture(self, count: int) -> None:
-        """CuPy also instantiates the graph as the capture ends."""
-        self.stream.begin_capture()
-        self.launch(count)
-        self.built.append(self.stream.end_capture())
-
-    def conjugate_gradients(self, _: int) -> None:
-        side, (start, apply, move, turn), (x, r, p, q, sums) = (CG_SIDE,), self.cg_kernels, self.cg_arrays
-        sums.data.memset_async(0, sums.nbytes)
-        start(side, side, (x, r, p, sums))
-        for step in self.cg_steps:
-            apply(side, side, (q, p, sums, step))
-            move(side, side, (x, r, p, q, sums, step))
-            turn(side, side, (p, r, sums, step))
-        check_converged(sums.get().tolist())
+        with timed(self.stream.synchronize):
+            for size in sizes:
+                allocate(size)
