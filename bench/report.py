@@ -97,7 +97,7 @@ def chart(results: Results, path: Path) -> None:
     )
     rows = results["rows"]
     lines = -(-len(rows) // 3)
-    figure, panels = pyplot.subplots(lines, 3, figsize=(11, 1.7 * lines), layout="constrained", squeeze=False)
+    figure, panels = pyplot.subplots(lines, 3, figsize=(13, 1.7 * lines), layout="constrained", squeeze=False)
     for panel, row in zip(panels.flat, rows, strict=False):
         times = {name: seconds[row["shown"]] for name, seconds in row["seconds"].items()}
         names = sorted(times, key=lambda name: -times[name]["median"])
@@ -108,7 +108,7 @@ def chart(results: Results, path: Path) -> None:
         colours = ["#1b7f5c" if name == row["subject"] else "#b4b8bd" for name in names]
         bars = panel.barh(names, medians, xerr=spread, color=colours, error_kw={"linewidth": 0.7})
         panel.bar_label(bars, [duration(median) for median in medians], padding=3)
-        panel.set(xticks=[], xlim=(0, 1.3 * max(medians)))
+        panel.set(xticks=[], xlim=(0, 1.35 * max(times[name]["high"] for name in names)))
         panel.set_title(row["title"], loc="left", fontsize=9, fontweight="bold")
     for panel in panels.flat[len(rows) :]:
         panel.set_axis_off()

@@ -31,17 +31,20 @@ class Core:
 
     def compile(self, source: str) -> Any:
         # The simulator runs a cubin only if Tenure compiled it.
-        target = "ptx" if peers.ON_SIMULATOR and not self.is_tenure else "cubin"
+        code_type = "ptx" if peers.ON_SIMULATOR and not self.is_tenure else "cubin"
         options = self.api.ProgramOptions(arch=f"sm_{self.device.arch}")
-        return self.api.Program(source, "c++", options).compile(target)
+        return self.api.Program(source, "c++", options).compile(code_type)
 
     @cached_property
     def graphs(self) -> list[Any]:
-        definitions = [self.graph_api.GraphDefinition() for _ in range(work.GRAPHS)]
-        for node, launches in zip(definitions, work.graph_contents(), strict=True):
+        """The graphs are captured, as those of the other Python contenders are."""
+        graphs = []
+        for launches in work.graph_contents():
+            builder = self.stream.create_graph_builder().begin_building()
             for call in self.bind(launches):
-                node = node.launch(*call)
-        return [definition.instantiate() for definition in definitions]
+                self.api.launch(builder, *call)
+            graphs.append(builder.end_building().complete())
+        return graphs
 
     @cached_property
     def torch_stream(self) -> Any:
