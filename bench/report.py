@@ -75,7 +75,7 @@ def growth_table(shapes: list[Results]) -> str:
 
 
 def markdown(results: Results) -> str:
-    """The machine, the manual's two tables, the README's table, and what failed. An empty part is left out."""
+    """The machine, the manual's two tables, the README's table and the failures, each if there is any."""
     parts = [", ".join(results["machine"])]
     if results["rows"]:
         parts.append(full_table(results["rows"]))

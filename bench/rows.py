@@ -40,7 +40,7 @@ def all_rows(small: bool) -> list[Row]:
         unit: int = 1,
         most_rounds: int = sys.maxsize,
     ) -> Row:
-        """A row in which each peer makes `count` calls in the method of the row's name. A figure is for `unit`."""
+        """A row in which each peer makes `count` calls in the row's method. A figure is for `unit`."""
         count = count // 25 if small else count
         makers = {peer: partial(peers.method, peer, method or name.replace("-", "_")) for peer in contenders}
         return Row(name, title, makers, baseline, partial(draw, count=count), count / unit, most_rounds)

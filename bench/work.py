@@ -1,4 +1,4 @@
-"""The varied work. It is drawn anew for each round from a seeded generator, and all contenders get the same."""
+"""The varied work. It is drawn anew for each round from a seed, and all contenders get the same."""
 
 import math
 from random import Random

@@ -159,7 +159,7 @@ class Core:
         self.allocate_from(self.pinned_pool, sizes, timed)
 
     def allocate_pinned(self, sizes: Allocations, timed: Stopwatch) -> None:
-        """The host can use this memory at once, as it can CuPy's and torch's. A pool's is in a stream's order."""
+        """The host can use this memory at once, like CuPy's and torch's, and unlike a pool's."""
         allocate = self.api.LegacyPinnedMemoryResource().allocate
         live = [allocate(size) for size in sizes.initial]
         with timed():

@@ -17,7 +17,8 @@ struct GraphOperand {
   GraphOperand(CUdeviceptr address, Buffer holder) : address(address), holder(std::move(holder)) {}
   // Without an owner, the memory is the caller's to keep valid.
   GraphOperand(CUdeviceptr address, Owner owner = {}) : address(address) {
-    if (owner) holder = Buffer::from_handle(address, 0, std::move(owner));
+    if (owner)
+      holder = Buffer::from_handle(0, 0, std::move(owner));  // Nothing is known of the memory's bounds.
   }
 
   CUdeviceptr address;

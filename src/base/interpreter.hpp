@@ -1,9 +1,8 @@
 // What the runtime needs from a language with a global lock, signals and a collector. Without one, all of it
-// does nothing. See Note [Locks] in lifetime/resource.hpp.
+// does nothing.
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "base/function_ref.hpp"
 #include "base/process.hpp"
@@ -38,20 +37,14 @@ inline Interpreter& interpreter() noexcept { return *g_interpreter.load(std::mem
 class GilRelease {
  public:
   GilRelease() noexcept : state_(interpreter().detach()) {}
-  // One that opens only with open(), if ever.
-  explicit GilRelease(std::defer_lock_t /*later*/) noexcept {}
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
   ~GilRelease() {
     if (state_ != nullptr) interpreter().attach(state_);
   }
 
-  void open() noexcept {
-    if (state_ == nullptr) state_ = interpreter().detach();
-  }
-
  private:
-  void* state_ = nullptr;
+  void* const state_;
 };
 
 }  // namespace tenure::detail

@@ -1,28 +1,21 @@
 #pragma once
 
-#include <sched.h>
-
 #include <atomic>
+#include <thread>
 
 namespace tenure::detail {
 
-// Waits for something that another thread ends within a few loads and stores.
-template <class Condition>
-void spin_while(Condition condition) noexcept {
-  for (int spins = 0; condition(); ++spins) {
-    if (spins > 256) sched_yield();
-  }
-}
-
-// For a few loads and stores. Never held across a driver call or user code.
+// A lock for a few loads and stores. Its holder never allocates, calls the driver or runs user code.
 class SpinLock {
  public:
   void lock() noexcept {
-    while (locked_.exchange(true)) [[unlikely]]
-      spin_while([this] { return locked_.load(std::memory_order_relaxed); });
+    while (locked_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      for (int spins = 0; locked_.load(std::memory_order_relaxed); ++spins) {
+        if (spins > 256) std::this_thread::yield();
+      }
+    }
   }
   void unlock() noexcept { locked_.store(false, std::memory_order_release); }
-  bool is_locked() const noexcept { return locked_.load(); }
 
  private:
   std::atomic<bool> locked_{false};

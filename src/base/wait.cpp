@@ -9,7 +9,7 @@ namespace tenure::detail {
 
 using namespace std::chrono_literals;
 
-bool wait_until(FunctionRef<bool()> done, Clock::duration limit) {
+bool wait_until(FunctionRef<bool()> done, Clock::duration limit, Pause pause) {
   constexpr auto kSpin = 50us;
   constexpr auto kYield = 5ms;
   constexpr auto kLongestSleep = 1ms;
@@ -26,7 +26,9 @@ bool wait_until(FunctionRef<bool()> done, Clock::duration limit) {
       interpreter().check_signals();
       next_signal_check = waited + kSignalPeriod;
     }
-    if (waited > kYield) {
+    if (pause == Pause::sleep) {
+      std::this_thread::sleep_for(std::clamp<Clock::duration>(waited / 8, kSpin, kLongestSleep));
+    } else if (waited > kYield) {
       std::this_thread::sleep_for(std::min<Clock::duration>(waited / 128, kLongestSleep));
     } else if (waited > kSpin) {
       std::this_thread::yield();

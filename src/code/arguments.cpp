@@ -169,14 +169,13 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
                           count == 1 ? " argument" : " arguments", ", but was given ", given));
 }
 
-[[gnu::hot]] PackedArguments::PackedArguments(KernelImpl& kernel, std::span<const Argument> arguments)
-    : size_(kernel.parameter_bytes) {
+[[gnu::hot]] PackedArguments::PackedArguments(KernelImpl& kernel, std::span<const Argument> arguments) {
   if (arguments.size() != kernel.parameters.size()) [[unlikely]]
     throw_wrong_count(kernel, arguments.size());
   if (kernel.is_closed()) [[unlikely]]
     kernel.throw_closed();
   // A narrow value is stored as a wide one, and the next overwrites the excess.
-  std::byte* const bytes = bytes_.resize_for_overwrite(size_ + sizeof(std::uint64_t));
+  std::byte* const bytes = bytes_.resize_for_overwrite(kernel.parameter_bytes + sizeof(std::uint64_t));
   void** pointer = pointers_.resize_for_overwrite(arguments.size());
   Resource** operand = operands_.resize_for_overwrite(arguments.size() + 1);
   *operand++ = &kernel;

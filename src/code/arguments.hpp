@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <string>
 
@@ -9,7 +8,7 @@
 
 namespace tenure::detail {
 
-// Arguments, checked against a kernel's parameters, converted to them, and laid out as the kernel has them.
+// Arguments, checked against a kernel's parameters, and converted to them.
 // Up to 4 KiB need no allocation. Throws, too, if the kernel or an object among the arguments is closed.
 class PackedArguments {
  public:
@@ -19,18 +18,10 @@ class PackedArguments {
 
   // The kernel, then the objects among its arguments.
   std::span<Resource* const> operands() const noexcept { return {operands_.data(), operands_.size()}; }
-  // What the driver calls kernelParams.
+  // A pointer to each value. The driver lays them out, since the layout depends on the device.
   void** pointers() noexcept { return pointers_.data(); }
-  // What it calls extra: the same in one piece, which it takes sooner.
-  void** extra() noexcept {
-    extra_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size_,
-              CU_LAUNCH_PARAM_END};
-    return size_ > 0 ? extra_.data() : nullptr;
-  }
 
  private:
-  std::size_t size_;
-  std::array<void*, 5> extra_;
   SmallVector<Resource*, 33> operands_;
   SmallVector<void*, 32> pointers_;
   SmallVector<std::byte, 4096 + sizeof(std::uint64_t)> bytes_;

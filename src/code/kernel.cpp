@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "code/object_code.hpp"
 #include "driver/context_state.hpp"
+#include "stream/synchronize.hpp"
 #include "tenure/device.hpp"
 
 namespace tenure {
@@ -15,7 +16,7 @@ namespace {
 
 std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vector<ParameterKind>& kinds) {
   // The driver loads the code into the current context in order to answer, so there has to be one.
-  const DriverScope scope(&ContextState::on_device(Device().device_id()));
+  const DriverScope scope(&ContextState::any());
   std::vector<KernelImpl::Parameter> parameters;
   for (std::size_t index = 0; kinds.empty() || index < kinds.size(); ++index) {
     std::size_t offset = 0;
@@ -32,7 +33,7 @@ std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vec
 Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
   if (handle == nullptr) throw std::invalid_argument("the kernel's handle is null");
   Library* library = code != nullptr ? &code->library() : nullptr;
-  if (library == nullptr) Library::note_unknown_code();
+  if (library == nullptr) always_sync_in_driver();  // Its code may print.
   const DriverScope scope;
   const char* name = "";
   cu::KernelGetName(&name, handle);
@@ -40,13 +41,13 @@ Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
   return to_handle<Kernel>(make<KernelImpl>(handle, name, library, kinds));
 }
 
-int device_or_current(int device) { return device >= 0 ? device : Device().device_id(); }
+int device_or_current(int device) { return device >= 0 ? device : ContextState::default_device(); }
 
 }  // namespace
 
 KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
                        const std::vector<ParameterKind>& kinds)
-    : Resource(nullptr, library != nullptr ? kView | kStampsLate : 0),
+    : Resource(nullptr, library != nullptr ? Release::view : Release::plain),
       handle(handle),
       parameters(parameters_of(handle, kinds)),
       parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
@@ -62,13 +63,13 @@ KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
     } catch (const CudaError& error) {
       throw CudaError(error.code(), error.call(), cat("cannot launch kernel '", name_, "': ", error.what()));
     }
-    home_.store(&context);
+    first_context_.store(&context);
   }
   return reinterpret_cast<CUfunction>(handle);
 }
 
 int KernelImpl::attribute(CUfunction_attribute attribute, int device) {
-  std::unique_lock lock(attributes_lock_);
+  std::unique_lock lock(attributes_mutex_);
   if (const auto known = attributes_.find({device, attribute}); known != attributes_.end())
     return known->second;
   lock.unlock();
@@ -86,7 +87,7 @@ void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int v
     const DriverScope scope(&ContextState::on_device(device));
     cu::KernelSetAttribute(attribute, value, handle, device);
   }
-  const std::lock_guard lock(attributes_lock_);
+  const std::lock_guard lock(attributes_mutex_);
   attributes_[{device, attribute}] = value;
 }
 
@@ -103,7 +104,10 @@ std::vector<ParamInfo> Kernel::arguments_info() const {
   const auto kernel = acquire<KernelImpl>(*this);
   std::vector<ParamInfo> infos;
   infos.reserve(kernel->parameters.size());
-  for (const auto& parameter : kernel->parameters) infos.push_back({parameter.offset, parameter.size});
+  // An over-aligned struct has another offset on each architecture, so the current device is asked.
+  const std::vector<ParameterKind> kinds(kernel->parameters.size(), ParameterKind::unknown);
+  for (const auto& parameter : parameters_of(kernel->handle, kinds))
+    infos.push_back({parameter.offset, parameter.size});
   return infos;
 }
 
@@ -131,6 +135,7 @@ KernelAttributes KernelAttributes::operator[](const Device& device) const {
     const auto self = acquire<Child<KernelImpl>>(*this);                                                     \
     return static_cast<type>(self->parent.attribute(CU_FUNC_ATTRIBUTE_##which, device_or_current(device_))); \
   }
+#include "stream/synchronize.hpp"
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
 

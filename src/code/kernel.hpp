@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace tenure::detail {
 class KernelImpl final : public Resource {
  public:
   struct Parameter {
-    std::uint32_t offset;
+    std::uint32_t offset;  // On the first device that was asked. It only places the value in our own buffer.
     std::uint32_t size;
     ParameterKind kind;
   };
@@ -29,23 +30,24 @@ class KernelImpl final : public Resource {
   int attribute(CUfunction_attribute attribute, int device);
   void set_attribute(CUfunction_attribute attribute, int device, int value);
 
-  // What to launch there. The driver looks a kernel's function up at each launch, which we spare it in the
-  // first context that is asked for. The first of these returns null where the second has to be called.
-  CUfunction known_function_in(const ContextState& context) const noexcept {
-    return home_.load(std::memory_order_acquire) == &context ? function_ : nullptr;
+  // What to launch there. Given a kernel, the driver looks its function up at each launch, which we spare it
+  // in the first context that launches it.
+  CUfunction function_in(ContextState& context) {
+    return first_context_.load(std::memory_order_acquire) == &context ? function_ : look_up_function(context);
   }
-  CUfunction look_up_function(ContextState& context);
 
   CUkernel const handle;
   const std::vector<Parameter> parameters;
   const std::size_t parameter_bytes;
 
  private:
-  std::atomic<ContextState*> home_{nullptr};
-  CUfunction function_ = nullptr;  // Written once, before home_, by the thread that set looked_up_.
+  CUfunction look_up_function(ContextState& context);
+
+  std::atomic<ContextState*> first_context_{nullptr};
+  CUfunction function_ = nullptr;  // Written once, before first_context_, by the thread that set looked_up_.
   std::atomic<bool> looked_up_{false};
   const std::string name_;
-  SpinLock attributes_lock_;
+  std::mutex attributes_mutex_;
   std::map<std::pair<int, CUfunction_attribute>, int> attributes_;
 };
 

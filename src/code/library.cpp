@@ -7,6 +7,8 @@
 #include "driver/context_state.hpp"
 #include "driver/library.hpp"
 #include "lifetime/cache.hpp"
+#include "platform/exit_barrier.hpp"
+#include "stream/synchronize.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -52,22 +54,21 @@ std::string too_new(int ptx_version) {
 
 }  // namespace
 
-constinit std::atomic<bool> Library::may_print_{false};
-
 Hold<Library> Library::load(const std::string& name, const std::string& description, const std::string& image,
                             const std::string& ptx) {
   require_cuda_usable();
   Cache::stalling().trim();
   auto library = make<Library>(name, description, image.size());
-  // A fatbin may be compressed.
+  // Only the driver's synchronization flushes printf. A fatbin may be compressed, and so hide the name.
   if (image.find("vprintf") != std::string::npos || (is_binary(image) && arch_of_cubin(image) == 0))
-    may_print_.store(true);
+    always_sync_in_driver();
   const DriverScope scope;
   if (is_binary(image)) {
     library->load_binary(image, ptx);
   } else {
     library->load_ptx(image);
   }
+  library->set_release_policy(Release::stalling);
   return library;
 }
 
@@ -81,6 +82,7 @@ void Library::load_ptx(const std::string& ptx) {
   log_.resize(kLogSize);
   jit_values_ = {log_.data(), reinterpret_cast<void*>(kLogSize)};
   try {
+    const LibraryCall compiling;
     cu::LibraryLoadData(&handle, ptx.c_str(), jit_options_.data(), jit_values_.data(), jit_options_.size(),
                         nullptr, nullptr, 0);
   } catch (const CudaError& error) {

@@ -12,17 +12,10 @@ namespace tenure::detail {
 class Library final : public Resource {
  public:
   Library(std::string name, std::string description, std::size_t bytes)
-      : Resource(nullptr, kCallsDriver | kStallsDevice),
-        name_(std::move(name)),
-        description_(std::move(description)),
-        bytes_(bytes) {}
+      : Resource(nullptr), name_(std::move(name)), description_(std::move(description)), bytes_(bytes) {}
   // `ptx` is what `image` is, or was compiled from, if that is known. `description` stands for it in errors.
   static Hold<Library> load(const std::string& name, const std::string& description, const std::string& image,
                             const std::string& ptx);
-
-  // Whether any code that was ever loaded may call printf.
-  static bool any_may_print() noexcept { return may_print_.load(std::memory_order_relaxed); }
-  static void note_unknown_code() noexcept { may_print_.store(true); }
 
   const char* kind() const noexcept override { return "loaded code"; }
   std::string name() const override { return name_; }
@@ -38,10 +31,6 @@ class Library final : public Resource {
   void load_binary(const std::string& binary, const std::string& ptx);
 
   void release() override;
-  bool release_quickly() noexcept override { return handle == nullptr; }
-  Cache* cache() noexcept override { return handle != nullptr ? Resource::cache() : nullptr; }
-
-  static std::atomic<bool> may_print_;
 
   const std::string name_;
   const std::string description_;

@@ -14,7 +14,10 @@ using namespace detail;
 
 ObjectCodeImpl::ObjectCodeImpl(CodeType type, std::string code, ObjectCode::Options given,
                                std::string unreadable)
-    : Resource(nullptr, 0), type(type), code_(std::move(code)), unreadable_(std::move(unreadable)) {
+    : Resource(nullptr, Release::plain),
+      type(type),
+      code_(std::move(code)),
+      unreadable_(std::move(unreadable)) {
   if (is_binary(code_)) {
     if (!given.ptx.empty()) code_ = with_ptx(without_ptx(code_), as_ascii(given.ptx));
     given.ptx = ptx_of_binary(code_);

@@ -16,8 +16,7 @@ class Loaded {
       : self_(acquire<Child<KernelImpl>>(occupancy)), scope_(&context) {
     cu::KernelGetFunction(&function, self_->parent.handle);
   }
-  explicit Loaded(const KernelOccupancy& occupancy)
-      : Loaded(occupancy, ContextState::on_device(Device().device_id())) {}
+  explicit Loaded(const KernelOccupancy& occupancy) : Loaded(occupancy, ContextState::any()) {}
 
   CUfunction function = nullptr;
 
@@ -39,9 +38,9 @@ template <class Function>
 int ask_about_clusters(Function& function, const KernelOccupancy& occupancy, const LaunchConfig& config,
                        const Stream& stream) {
   const auto target = StreamImpl::resolve(stream);
-  const Loaded kernel(occupancy, *target->home);
+  const Loaded kernel(occupancy, *target->context());
   NativeConfig native(config);
-  native.config.hStream = target->handle;
+  native.config.hStream = target->queue().flushed();
   int answer = 0;
   function(&answer, kernel.function, &native.config);
   return answer;

@@ -96,7 +96,7 @@ std::string ptx_of(const std::vector<LinkInput>& inputs, const LinkerOptions& op
 class LinkerImpl final : public Resource {
  public:
   LinkerImpl(std::vector<LinkInput> inputs, ObjectCode::SymbolMapping symbols, LinkerOptions options)
-      : Resource(nullptr, 0), inputs_(std::move(inputs)), options_(std::move(options)) {
+      : Resource(nullptr, Release::plain), inputs_(std::move(inputs)), options_(std::move(options)) {
     const GilRelease gil_release;
     require_single_definitions(inputs_);
     outcome_ = run_link(inputs_, options_);

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/interpreter.hpp"
+#include "base/spin_lock.hpp"
 #include "compiler/caching.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/nvrtc.hpp"
@@ -23,7 +24,7 @@ std::unique_ptr<Compiler> make_compiler(const Source& source) {
 
 class ProgramImpl final : public Resource {
  public:
-  explicit ProgramImpl(Source given) : Resource(nullptr, 0), source(std::move(given)) {
+  explicit ProgramImpl(Source given) : Resource(nullptr, Release::plain), source(std::move(given)) {
     const GilRelease gil_release;
     first = make_compiler(source);
   }

@@ -1,6 +1,8 @@
 #include "device/context.hpp"
 
+#include "lifetime/context_owner.hpp"
 #include "lifetime/reaper.hpp"
+#include "stream/event.hpp"
 #include "tenure/device.hpp"
 
 namespace tenure {
@@ -9,38 +11,34 @@ using namespace detail;
 
 namespace {
 
-// The keeper of the context that we last made current on this thread.
-struct CurrentKeeper {
+// Holds the resource that owns the context that we last made current on this thread.
+struct CurrentOwner {
   Hold<Resource> hold;
-  ~CurrentKeeper() { Reaper::drop_later(std::move(hold)); }
+  ~CurrentOwner() { Reaper::drop_later(std::move(hold)); }
 };
-thread_local CurrentKeeper t_current;
+thread_local CurrentOwner t_current;
 
 }  // namespace
 
 Context detail::to_context(ContextState& state) { return to_handle<Context>(make<ContextImpl>(state)); }
 
-CUgreenCtx detail::green_handle(ContextState& state) {
-  if (!state.alive()) state.throw_lost();
-  CUgreenCtx green = nullptr;
-  if (cu::StreamGetGreenCtx.available()) cu::StreamGetGreenCtx(state.cleanup_stream(), &green);
-  return green;
-}
-
 void detail::make_current(ContextState* state) {
-  Resource* keeper = state != nullptr ? state->keeper.load() : nullptr;
-  if (keeper != nullptr && !keeper->try_hold_alive()) state->throw_lost();
-  auto hold = Hold<Resource>::adopt(keeper);
+  Hold<Resource> hold = state != nullptr ? hold_owning_resource(*state) : Hold<Resource>();
   cu::CtxSetCurrent(state != nullptr ? state->handle() : nullptr);
   std::swap(t_current.hold, hold);
 }
+
+Context Stream::context() const { return to_context(*StreamImpl::resolve(*this)->context()); }
+Device Stream::device() const { return Device(StreamImpl::resolve(*this)->context()->device()); }
+Context Event::context() const { return to_context(*acquire<EventImpl>(*this)->context()); }
+Device Event::device() const { return Device(acquire<EventImpl>(*this)->context()->device()); }
 
 CUcontext Context::handle() const { return acquire<ContextImpl>(*this)->state.handle(); }
 
 Device Context::device() const { return Device(acquire<ContextImpl>(*this)->state.device()); }
 
 bool Context::is_green() const {
-  return !is_closed() && green_handle(acquire<ContextImpl>(*this)->state) != nullptr;
+  return !is_closed() && acquire<ContextImpl>(*this)->state.green_handle() != nullptr;
 }
 
 bool Context::operator==(const Context& other) const {

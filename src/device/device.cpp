@@ -22,6 +22,13 @@ int device_count() {
   return count;
 }
 
+void require_device(int device_id) {
+  if (device_id < 0) throw std::invalid_argument(cat("device_id must not be negative, got ", device_id));
+  if (const int count = device_count(); device_id >= count) {
+    throw std::invalid_argument(cat("there is no device ", device_id, ": the driver has ", count));
+  }
+}
+
 // The driver's own wait is deaf to signals.
 void wait_interruptibly(ContextState& context) {
   if (!cu::CtxRecordEvent.available()) {
@@ -30,7 +37,7 @@ void wait_interruptibly(ContextState& context) {
   }
   const auto event = EventImpl::take_spare(context);
   cu::CtxRecordEvent(context.handle(), event->handle);
-  cu::EventQuery.check(poll_until_done(cu::EventQuery, event->handle));
+  poll_event(event->handle, pause_in(context));
 }
 
 }  // namespace
@@ -38,19 +45,19 @@ void wait_interruptibly(ContextState& context) {
 Device::Device() {
   CUcontext context = nullptr;
   cu::CtxGetCurrent(&context);
-  if (context == nullptr || cu::CtxGetDevice.attempt(&id_) != CUDA_SUCCESS) *this = Device(0);
+  if (context != nullptr && cu::CtxGetDevice.attempt(&id_) == CUDA_SUCCESS) return;
+  id_ = 0;
+  require_device(id_);
 }
 
 Device::Device(int device_id) : id_(device_id) {
-  if (device_id < 0) throw std::invalid_argument(cat("device_id must not be negative, got ", device_id));
-  if (const int count = device_count(); device_id >= count) {
-    throw std::invalid_argument(cat("there is no device ", device_id, ": the driver has ", count));
-  }
+  require_device(id_);
+  ContextState::note_named_device(id_);
 }
 
 std::vector<Device> Device::get_all_devices() {
   std::vector<Device> devices;
-  for (int id = 0, count = device_count(); id < count; ++id) devices.emplace_back(id);
+  for (int id = 0, count = device_count(); id < count; ++id) devices.emplace_back().id_ = id;
   return devices;
 }
 
@@ -102,12 +109,16 @@ void Device::set_current() const { make_current(&ContextState::primary(id_)); }
 
 std::optional<Context> Device::set_current(const Context& context) const {
   const auto next = acquire<ContextImpl>(context);
-  if (next->state.device() != id_) {
+  if (next->state.device() != id_ && next->displaced_by != id_) {
     throw Error(cat("the context belongs to device ", next->state.device(), ", not to device ", id_));
   }
   if (!next->state.alive()) next->state.throw_lost();
   std::optional<Context> previous;
-  if (ContextState* state = ContextState::current()) previous = to_context(*state);
+  if (ContextState* state = ContextState::current()) {
+    auto displaced = make<ContextImpl>(*state);
+    displaced->displaced_by = id_;
+    previous = to_handle<Context>(std::move(displaced));
+  }
   make_current(&next->state);
   return previous;
 }
@@ -139,16 +150,16 @@ Event Device::create_event(const EventOptions& options) const {
 
 void Device::sync() const {
   ContextState& context = ContextState::on_device(id_);
-  std::vector<Use> submitted;
+  std::vector<Use> issued;
   for (Timeline* timeline : Timeline::all()) {
-    // In this order: a timeline that changes streams in between has ended all that it had counted.
-    const std::uint64_t count = timeline->submitted();
-    if (timeline->context() == &context) submitted.push_back({timeline, count, false});
+    // The number comes first: a timeline that changes streams in between has ended all that it had counted.
+    const std::uint64_t number = timeline->issued();
+    if (timeline->context() == &context) issued.push_back({timeline, number});
   }
-  synchronize(context, [&](bool interruptible) {
-    if (interruptible) wait_interruptibly(context);
+  synchronize(context, [&] {
+    if (interpreter().handles_signals()) wait_interruptibly(context);
     cu::CtxSynchronize();
-    for (const Use use : submitted) use.timeline->advance(use.count);
+    for (const Use use : issued) use.timeline->mark_ended(use.number);
   });
   Cache::stalling().evict_if_idle();
 }

@@ -1,5 +1,6 @@
 #include "device/context.hpp"
 #include "device/resources.hpp"
+#include "lifetime/context_owner.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -10,11 +11,11 @@ namespace {
 
 // Whatever is made in the context keeps this, and work on the streams that nobody owns stamps it. So when it
 // dies, all that is left of ours in there is what the context's state holds. The driver may wait for other
-// libraries' work when it destroys a context, hence kStallsDevice.
+// libraries' work when it destroys a context, so the release is a stalling one.
 class GreenContext final : public ContextImpl {
  public:
   GreenContext(ContextState& state, ContextState& primary, CUgreenCtx handle)
-      : ContextImpl(state, kCallsDriver | kStallsDevice), primary_(primary), handle_(handle) {}
+      : ContextImpl(state, Release::stalling), primary_(primary), handle_(handle) {}
 
   std::string name() const override { return "green"; }
 
@@ -43,9 +44,7 @@ class GreenContext final : public ContextImpl {
     if (current == state.handle()) cu::CtxSetCurrent(primary_.handle());
 
     const DriverScope scope(&state);
-    state.destroy_spare_events();
-    cu::StreamSynchronize(state.cleanup_stream());
-    cu::StreamDestroy(state.cleanup_stream());
+    state.vacate();
   }
 
   ContextState& primary_;
@@ -94,9 +93,7 @@ Context Device::create_context(const ContextOptions& options) const {
 
   auto green = create(ContextState::primary(id_), std::move(resources));
   for (const auto& part : parts) green->keep(*part);
-  // The state points to the record for good.
-  Access::pin(*green);
-  green->state.keeper.store(green.get());
+  set_owning_resource(green->state, *green);
   return to_handle<Context>(std::move(green));
 }
 
@@ -104,7 +101,7 @@ Stream Context::create_stream() const { return create_stream({}); }
 
 Stream Context::create_stream(const StreamOptions& options) const {
   const auto context = acquire<ContextImpl>(*this);
-  if (green_handle(context->state) == nullptr)
+  if (context->state.green_handle() == nullptr)
     throw Error("only a green context has create_stream(); for any other, use the Device's");
   return to_handle<Stream>(StreamImpl::create(context->state, options));
 }

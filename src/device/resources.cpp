@@ -29,14 +29,15 @@ constexpr int kStructuredVersion = 13010;
 // Those of a context, or without one those of the whole device.
 class Resources final : public Resource {
  public:
-  Resources(ContextState* context, int device) : Resource(context, kUnlisted), device_(device) {}
+  Resources(ContextState* context, int device)
+      : Resource(context, Release::plain, Visibility::unlisted), device_(device) {}
   const char* kind() const noexcept override { return "DeviceResources"; }
 
   Hold<DevicePart> read(const char* kind, CUdevResourceType type) const {
     CUdevResource value{};
     if (context() == nullptr) {
       cu::DeviceGetDevResource(device_, &value, type);
-    } else if (CUgreenCtx green = green_handle(*context())) {
+    } else if (CUgreenCtx green = context()->green_handle()) {
       cu::GreenCtxGetDevResource(green, &value, type);
     } else {
       cu::CtxGetDevResource(context()->handle(), &value, type);
@@ -95,7 +96,7 @@ DeviceResources Device::resources() const {
   return to_handle<DeviceResources>(make<Resources>(nullptr, id_));
 }
 DeviceResources Context::resources() const { return resources_of(acquire<ContextImpl>(*this)->state); }
-DeviceResources Stream::resources() const { return resources_of(*StreamImpl::resolve(*this)->home); }
+DeviceResources Stream::resources() const { return resources_of(*StreamImpl::resolve(*this)->context()); }
 
 SMResource DeviceResources::sm() const {
   return to_handle<SMResource>(acquire<Resources>(*this)->read("SMResource", CU_DEV_RESOURCE_TYPE_SM));

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/spin_lock.hpp"
 #include "driver/context_state.hpp"
 #include "lifetime/access.hpp"
 #include "tenure/device_resources.hpp"
@@ -12,7 +13,10 @@ namespace tenure::detail {
 class DevicePart final : public Resource {
  public:
   DevicePart(const char* kind, ContextState* context, const CUdevResource& value, bool is_dry_run = false)
-      : Resource(context, kUnlisted), is_dry_run(is_dry_run), kind_(kind), value_(value) {}
+      : Resource(context, Release::plain, Visibility::unlisted),
+        is_dry_run(is_dry_run),
+        kind_(kind),
+        value_(value) {}
 
   const char* kind() const noexcept override { return kind_; }
   const CUdevResource* address() const noexcept { return &value_; }

@@ -44,7 +44,7 @@ void* DriverFunction::prepare(CUresult& injected) {
 }
 
 [[gnu::noinline]] void throw_cuda_error(CUresult code, const char* call, std::string_view detail) {
-  if (t_thread.cleanup_depth == 0) note_raised(code);
+  if (!CleanupScope::is_open()) note_raised(code);
   throw DriverLibrary::get().error(code, call, detail);
 }
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/process.hpp"
+#include "driver/calling_thread.hpp"
 #include "tenure/cuda_types.hpp"
 #include "tenure/error.hpp"
 

@@ -1,7 +1,6 @@
 #include "driver/context_state.hpp"
 
 #include <algorithm>
-#include <ctime>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -9,21 +8,23 @@
 #include "base/text.hpp"
 #include "driver/fault.hpp"
 #include "driver/library.hpp"
+#include "platform/machine.hpp"
 
 namespace tenure::detail {
 namespace {
 
 constexpr std::size_t kMaxSpareEvents = 1024;
-constexpr std::int64_t kTrustedNanoseconds = 1'000'000;  // The coarse clock rounds that up to its tick.
+constexpr auto kTrustedTime = std::chrono::milliseconds(1);  // The coarse clock rounds that up to its tick.
 
 struct Contexts {
-  std::mutex mutex;  // Held across driver calls, so taken only while detached.
+  std::mutex mutex;  // Held across driver calls, so taken only without the interpreter's lock.
   // By both, since handles are recycled, and a green context need not have an id of its own.
   std::map<std::pair<unsigned long long, CUcontext>, ContextState*> by_id;
   std::unordered_map<int, ContextState*> primaries;
 };
 
 constinit thread_local ContextState* t_last = nullptr;
+constinit std::atomic<int> g_last_named_device{0};
 
 // Makes a context current, and tries twice to undo that: the caller's context matters more than the error.
 class Switch {
@@ -66,6 +67,9 @@ CUcontext current_if_reset() {
 ContextState::ContextState(CUcontext handle, unsigned long long id) : handle_(handle), id_(id) {
   const Switch current(handle);
   cu::CtxGetDevice(&device_);
+  unsigned flags = 0;
+  cu::CtxGetFlags(&flags);
+  has_blocking_sync_ = (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
   cu::StreamCreateWithPriority(&cleanup_stream_, CU_STREAM_NON_BLOCKING, 0);
   spare_events_.reserve(kMaxSpareEvents);
 }
@@ -131,6 +135,24 @@ ContextState& ContextState::on_device(int device) {
   return primary(device);
 }
 
+ContextState& ContextState::any() { return on_device(default_device()); }
+
+int ContextState::default_device() {
+  CUcontext current = nullptr;
+  cu::CtxGetCurrent(&current);
+  int device = 0;
+  if (current != nullptr && cu::CtxGetDevice.attempt(&device) == CUDA_SUCCESS) return device;
+  const std::vector<ContextState*> contexts = all();
+  device = g_last_named_device.load(std::memory_order_relaxed);
+  return contexts.empty() || std::ranges::count(contexts, device, &ContextState::device) > 0
+             ? device
+             : contexts.front()->device();
+}
+
+void ContextState::note_named_device(int device) noexcept {
+  g_last_named_device.store(device, std::memory_order_relaxed);
+}
+
 std::vector<ContextState*> ContextState::all() {
   const GilRelease gil_release;
   auto& contexts = immortal<Contexts>();
@@ -151,20 +173,18 @@ bool ContextState::alive() {
 
 [[gnu::hot]] bool ContextState::recently_alive() noexcept {
   if (known_lost()) return false;
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  const std::int64_t now = time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  const std::chrono::nanoseconds now = coarse_time();
   return now < trusted_until_.load(std::memory_order_relaxed) || renew_trust(now);
 }
 
-[[gnu::cold, gnu::noinline]] bool ContextState::renew_trust(std::int64_t now) noexcept {
+[[gnu::cold, gnu::noinline]] bool ContextState::renew_trust(std::chrono::nanoseconds now) noexcept {
   // Past the interceptors, whose counts must not depend on the time.
   static const auto get_id =
       reinterpret_cast<PFN_cuCtxGetId_v12000>(DriverLibrary::get().find("cuCtxGetId", 12000));
   unsigned long long id = id_;
   const CUresult code = get_id(handle_, &id);
   if (!judge(code, id)) return false;
-  trusted_until_.store(now + kTrustedNanoseconds, std::memory_order_relaxed);
+  trusted_until_.store(now + kTrustedTime, std::memory_order_relaxed);
   return true;
 }
 
@@ -198,6 +218,28 @@ bool ContextState::is_faulted_with(CUresult code) noexcept {
   if (code != CUDA_ERROR_INVALID_CONTEXT && code != CUDA_ERROR_INVALID_HANDLE) return false;
   CUcontext current = nullptr;
   return cu::CtxGetCurrent.attempt(&current) == CUDA_SUCCESS && current != handle_;
+}
+
+CUgreenCtx ContextState::green_handle() {
+  if (!alive()) throw_lost();
+  CUgreenCtx green = nullptr;
+  if (cu::StreamGetGreenCtx.available()) cu::StreamGetGreenCtx(cleanup_stream_, &green);
+  return green;
+}
+
+void ContextState::free_idle_memory(CUdeviceptr address) { cu::MemFreeAsync(address, cleanup_stream_); }
+void ContextState::finish_frees() { cu::StreamSynchronize(cleanup_stream_); }
+
+void ContextState::probe() {
+  CUevent event = take_event();
+  cu::EventRecord(event, cleanup_stream_);
+  return_event(event);
+}
+
+void ContextState::vacate() {
+  destroy_spare_events();
+  finish_frees();
+  cu::StreamDestroy(cleanup_stream_);
 }
 
 CUevent ContextState::spare_event() noexcept {
@@ -248,7 +290,7 @@ DriverScope::DriverScope(ContextState* context) {
       cu::CtxSetCurrent(context->handle());
       switched_ = true;
     }
-  } else if (t_thread.cleanup_depth > 0) {
+  } else if (CleanupScope::is_open()) {
     // Pools, code and mapped memory outlast a reset. Releasing them needs no context, but the driver may
     // refuse any call under a dead one.
     previous_ = current_if_reset();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
+#include <chrono>
 #include <vector>
 
 #include "base/interpreter.hpp"
@@ -22,15 +22,26 @@ class ContextState {
   static ContextState& require_current();
   // The current context if it is on that device, else the device's primary context.
   static ContextState& on_device(int device);
+  // For a call that needs some context, and has no object that names one: the current context, or else the
+  // primary context of default_device().
+  static ContextState& any();
+  // The current context's device. Without one, a device that has a context of ours already, so that no other
+  // device gets one. Failing that, the device that the program has named last.
+  static int default_device();
+  static void note_named_device(int device) noexcept;
   static std::vector<ContextState*> all();
 
   CUcontext handle() const noexcept { return handle_; }
   int device() const noexcept { return device_; }
+  // True if the context's flags ask that waiting threads sleep.
+  bool has_blocking_sync() const noexcept { return has_blocking_sync_; }
+  // Null unless the context is green, whoever made it. Throws if it is lost.
+  CUgreenCtx green_handle();
 
   // Asks the driver whether the context is still this one. If not, no handle made in it may reach the driver.
   bool alive();
-  // The same for a path that may make no driver call: it trusts an answer of the last few milliseconds, since
-  // a reset takes far longer than that.
+  // As alive(), but it trusts an answer of the last few milliseconds, since a reset takes far longer than
+  // that.
   bool recently_alive() noexcept;
   bool known_lost() const noexcept { return lost_.load(std::memory_order_relaxed); }
   void mark_lost() noexcept { lost_.store(true); }
@@ -41,12 +52,19 @@ class ContextState {
   // Whether `code` is a kernel's fault that this context now returns from every call.
   bool is_faulted_with(CUresult code) noexcept;
 
-  // A stream that only carries frees, for memory whose own stream we may not touch later.
-  CUstream cleanup_stream() const noexcept { return cleanup_stream_; }
+  // The context has a cleanup stream, which carries no work and which no user sees. The next four use it, and
+  // need a DriverScope. This one frees memory whose work has ended and whose own stream we may not touch.
+  void free_idle_memory(CUdeviceptr address);
+  // Waits for those frees, which wait for nothing themselves.
+  void finish_frees();
+  // Records an event to no effect, to see whether the driver still answers.
+  void probe();
+  // Destroys the cleanup stream and the spare events of a context that is about to be destroyed.
+  void vacate();
 
   // Events without timing. One may still be pending, so record it before any other use. Needs a DriverScope.
   CUevent take_event();
-  // The same without any driver call. Null if there is none to reuse.
+  // Takes such an event without any driver call. Returns null if there is none to reuse.
   CUevent spare_event() noexcept;
   // Keeps the event for reuse, unless there are enough. Calls no driver function.
   [[nodiscard]] bool offer_event(CUevent event) noexcept;
@@ -54,26 +72,22 @@ class ContextState {
   void return_event(CUevent event);
   void destroy_spare_events();
 
-  // The resource that owns a context of our own making, which everything made in the context keeps. Else
-  // null.
-  std::atomic<Resource*> keeper{nullptr};
-  // The record of the context's legacy default stream, once it has been used.
-  std::atomic<Resource*> legacy_stream{nullptr};
-
  private:
   ContextState(CUcontext handle, unsigned long long id);
 
-  bool renew_trust(std::int64_t now) noexcept;
+  bool renew_trust(std::chrono::nanoseconds now) noexcept;
+  // Marks the context as lost if that is what an answer of cuCtxGetId means, and returns whether it is alive.
   bool judge(CUresult code, unsigned long long id) noexcept;
 
   const CUcontext handle_;
   const unsigned long long id_;
   int device_ = 0;
+  bool has_blocking_sync_ = false;
   CUstream cleanup_stream_ = nullptr;
   std::atomic<bool> lost_{false};
-  std::atomic<std::int64_t> trusted_until_{0};  // In nanoseconds of the coarse clock.
+  std::atomic<std::chrono::nanoseconds> trusted_until_{};  // By coarse_time().
   SpinLock events_lock_;
-  std::vector<CUevent> spare_events_;
+  std::vector<CUevent> spare_events_;  // Its room is reserved, so that the lock's holder never allocates.
 };
 
 // For a thread that has left `mode` for the relaxed one. It tries twice.

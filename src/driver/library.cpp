@@ -4,6 +4,7 @@
 
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
+#include "driver/calling_thread.hpp"
 #include "platform/fork.hpp"
 #include "platform/shared_library.hpp"
 #include "tenure/system.hpp"

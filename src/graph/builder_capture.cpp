@@ -3,152 +3,133 @@
 #include <algorithm>
 #include <typeinfo>
 
-#include "driver/library.hpp"
 #include "graph/memory.hpp"
 
 namespace tenure::detail {
-namespace {
-
-// It lets a captured launch pass while another thread waits for the whole device.
-constexpr int kFirstDriverSeenNotToWait = 13000;
-
-// Gives `note` the node that has just been captured. If the driver fails to say which, it gets null, and then
-// this throws.
-template <class Note>
-void with_tail(CUstream stream, Note note) {
-  CaptureInfo info;
-  Tree::Dependencies& frontier = info.frontier;
-  const CUresult code = cu::StreamGetCaptureInfo.attempt(stream, &info.status, nullptr, nullptr,
-                                                         &frontier.nodes, &frontier.data, &frontier.count);
-  note(code == CUDA_SUCCESS ? info.tail() : nullptr);
-  cu::StreamGetCaptureInfo.check(code);
-}
-
-}  // namespace
 
 CaptureInfo::CaptureInfo(CUstream stream) {
   cu::StreamGetCaptureInfo(stream, &status, &id, &graph, &frontier.nodes, &frontier.data, &frontier.count);
 }
 
-Session::Session(const Place& graph, StreamImpl& origin)
-    : Capture(origin.home, kUnlisted),
-      tree(*graph.tree),
+BuilderCapture::BuilderCapture(const NodeRef& graph, StreamImpl& origin)
+    : Resource(origin.context(), Release::plain, Visibility::unlisted),
+      Capture(static_cast<Resource&>(*this)),
+      table(*graph.table),
       graph(graph.index),
       origin(origin),
       serial_(graph.serial),
-      tree_slot_(keep(tree)),
-      never_waits_(DriverLibrary::get().version() >= kFirstDriverSeenNotToWait) {
+      table_slot_(keep(table)) {
   keep(origin);
-  Access::pin(tree);
+  Access::pin(table);
 }
 
-Session::~Session() { Access::unpin(tree); }
+BuilderCapture::~BuilderCapture() { Access::unpin(table); }
 
-void Session::release() {
+void BuilderCapture::release() {
   if (stage != Stage::active) return;
-  sign_off();
+  unregister_id();
   const GilRelease gil_release;
-  origin.timeline->end_capture(*this, [&] {
-    // The stream may be left capturing.
-    origin.timeline->expose();
-    const std::lock_guard lock(tree.mutex);
-    std::erase(tree.sessions, this);
+  origin.queue().end_capture(*this, [&] {
+    const std::lock_guard lock(table.mutex);
+    std::erase(table.captures, this);
   });
 }
 
-void Session::begin(CUstreamCaptureMode mode) {
-  if (origin.handle == CU_STREAM_LEGACY) {
+void BuilderCapture::begin(CUstreamCaptureMode mode) {
+  if (origin.has_handle(CU_STREAM_LEGACY)) {
     throw_cuda_error(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, cu::StreamBeginCapture.name(),
                      "the legacy default stream cannot be captured");
   }
   const DriverScope scope(context());
-  origin.timeline->begin_capture(*this, [&] {
-    const std::lock_guard lock(tree.mutex);
+  CUstream stream = origin.queue().flushed();
+  origin.queue().begin_capture(*this, [&] {
+    const std::lock_guard lock(table.mutex);
     if (stage == Stage::active) throw Error("this builder is already building");
     if (stage != Stage::fresh)
       throw Error("a builder cannot resume once its building has ended; create another");
-    if (origin.timeline->is_capturing()) throw Error("this builder's stream is already being captured");
-    if (!tree.contains(graph, serial_)) Place::throw_invalid();
-    tree.sessions.reserve(tree.sessions.size() + 1);
-    if (graph == Tree::kRoot) {
-      cu::StreamBeginCapture(origin.handle, mode);
+    if (origin.timeline().is_capturing()) throw Error("this builder's stream is already being captured");
+    if (!table.contains(graph, serial_)) NodeRef::throw_invalid();
+    table.captures.reserve(table.captures.size() + 1);
+    if (graph == GraphTable::kRoot) {
+      cu::StreamBeginCapture(stream, mode);
     } else {
-      cu::StreamBeginCaptureToGraph(origin.handle, tree.graph(graph), nullptr, nullptr, 0, mode);
+      cu::StreamBeginCaptureToGraph(stream, table.graph(graph), nullptr, nullptr, 0, mode);
     }
     try {
-      const CaptureInfo info(origin.handle);
-      sign_on(id_ = info.id);
-      if (graph == Tree::kRoot) tree.set_root(info.graph, false);
+      const CaptureInfo info(stream);
+      register_id(info.id);
+      if (graph == GraphTable::kRoot) table.set_root(info.graph, false);
     } catch (...) {
-      origin.timeline->expose();  // In case the capture cannot be ended either.
       CUgraph empty = nullptr;
-      if (cu::StreamEndCapture.attempt(origin.handle, &empty) == CUDA_SUCCESS && graph == Tree::kRoot)
+      if (cu::StreamEndCapture.attempt(stream, &empty) == CUDA_SUCCESS && graph == GraphTable::kRoot)
         (void)cu::GraphDestroy.attempt(empty);
       throw;
     }
-    tree.sessions.push_back(this);
+    table.captures.push_back(this);
     stage = Stage::active;
     if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) bound_thread_ = std::this_thread::get_id();
   });
 }
 
 // The driver destroys the graph of a capture that fails, so no body's capture may be left in there.
-void Session::abort_bodies() {
-  std::vector<Hold<Session>> bodies;
+void BuilderCapture::abort_bodies() {
+  std::vector<Hold<BuilderCapture>> bodies;
   {
-    const TreeLock lock(tree, context());
-    if (graph != Tree::kRoot || stage != Stage::active) return;
-    if (branches.empty() && CaptureInfo(origin.handle).is_active()) return;
-    bodies.reserve(tree.sessions.size());
-    for (Session* session : tree.sessions) {
-      if (session != this && session->try_hold_alive()) bodies.push_back(Hold<Session>::adopt(session));
+    const TableLock lock(table, context());
+    if (graph != GraphTable::kRoot || stage != Stage::active) return;
+    if (branches.empty() && CaptureInfo(origin.queue().flushed()).is_active()) return;
+    bodies.reserve(table.captures.size());
+    for (BuilderCapture* capture : table.captures) {
+      if (capture != this && capture->try_hold_alive())
+        bodies.push_back(Hold<BuilderCapture>::adopt(capture));
     }
   }
   for (const auto& body : bodies) body->finish();
 }
 
-CUresult Session::finish() {
+CUresult BuilderCapture::finish() {
   Garbage garbage;
   CUresult code = CUDA_SUCCESS;
   const DriverScope scope(context());
-  // Under the stream's locks, so that no operation takes itself for captured and then runs.
-  origin.timeline->end_capture(*this, [&] {
-    const std::lock_guard lock(tree.mutex);
+  CUstream stream = origin.queue().flushed();
+  // This runs under the submission mutex, so that no operation takes itself for captured and then runs.
+  origin.queue().end_capture(*this, [&] {
+    const std::lock_guard lock(table.mutex);
     if (stage != Stage::active) return;
     CUgraph captured = nullptr;
-    const CaptureInfo info(origin.handle);
-    if (info.status == CU_STREAM_CAPTURE_STATUS_NONE || (info.is_active() && info.id != id_)) {
+    const CaptureInfo info(stream);
+    if (info.status == CU_STREAM_CAPTURE_STATUS_NONE || (info.is_active() && info.id != id())) {
       // Someone has ended it through the stream's handle, and has the graph.
       code = CUDA_ERROR_ILLEGAL_STATE;
     } else {
-      code = cu::StreamEndCapture.attempt(origin.handle, &captured);
-      if (code != CUDA_SUCCESS && origin.timeline->is_capturing()) cu::StreamEndCapture.check(code);
+      code = cu::StreamEndCapture.attempt(stream, &captured);
+      if (code != CUDA_SUCCESS && origin.timeline().is_capturing()) cu::StreamEndCapture.check(code);
     }
     stage = code == CUDA_SUCCESS ? Stage::ended : Stage::failed;
-    sign_off();
-    std::erase(tree.sessions, this);
-    ++tree.revision;
+    unregister_id();
+    std::erase(table.captures, this);
+    ++table.revision;
     if (stage == Stage::failed) {
-      if (tree.contains(graph, serial_)) tree.erase(graph, garbage);
-      tree.has_failed_body |= graph != Tree::kRoot;
-    } else if (graph == Tree::kRoot) {
-      tree.set_root(captured, true);
+      if (table.contains(graph, serial_)) table.erase(graph, garbage);
+      table.has_failed_body |= graph != GraphTable::kRoot;
+    } else if (graph == GraphTable::kRoot) {
+      table.set_root(captured, true);
     }
     // The driver destroys a body whose capture fails, and leaves its node pointing to it. Any later call on
     // the graph around it may crash, so that is never touched again, not even to destroy it.
-    if (tree.has_failed_body && tree.sessions.empty() && tree[Tree::kRoot].serial != 0) {
-      tree.set_root(nullptr, false);
-      tree.erase(Tree::kRoot, garbage);
+    if (table.has_failed_body && table.captures.empty() && table[GraphTable::kRoot].serial != 0) {
+      table.set_root(nullptr, false);
+      table.erase(GraphTable::kRoot, garbage);
     }
-    garbage.emplace_back() = replace(tree_slot_, nullptr);
+    garbage.emplace_back() = replace(table_slot_, nullptr);
   });
   return code;
 }
 
-void Session::end() {
+void BuilderCapture::end() {
   const char* call = cu::StreamEndCapture.name();
   {
-    const TreeLock lock(tree);
+    const TableLock lock(table);
     if (stage != Stage::active) throw Error("this builder is not building");
     if (bound_thread_ != std::thread::id() && bound_thread_ != std::this_thread::get_id()) {
       throw_cuda_error(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, call,
@@ -167,56 +148,40 @@ void Session::end() {
   }
 }
 
-void Session::abort() {
+void BuilderCapture::abort() {
   if (stage != Stage::active) return;
   abort_bodies();
   finish();
 }
 
-void Session::own(CUstream stream, std::span<Resource*> resources) {
-  with_tail(stream, [&](CUgraphNode node) { attach(stream, node, resources); });
+void BuilderCapture::keep_for_graph(CUstream stream, std::span<Resource*> resources) {
+  if (stream == nullptr) return attach(nullptr, nullptr, resources);
+  CaptureInfo info;
+  GraphTable::Dependencies& frontier = info.frontier;
+  const CUresult code = cu::StreamGetCaptureInfo.attempt(stream, &info.status, nullptr, nullptr,
+                                                         &frontier.nodes, &frontier.data, &frontier.count);
+  // If the driver fails to say which node is new, the graph as a whole keeps the resources.
+  attach(stream, code == CUDA_SUCCESS ? info.tail() : nullptr, resources);
+  cu::StreamGetCaptureInfo.check(code);
 }
 
-[[gnu::hot, gnu::flatten]] LightMutex* Session::try_lock_if_owned(
-    std::span<Resource* const> resources) noexcept {
-  std::unique_lock lock(tree.mutex, std::try_to_lock);
-  if (!lock.owns_lock()) return nullptr;
-  repeated_ =
-      never_waits_ && is_open() && !tree.is_exposed() ? tree.shelf.find(context(), resources) : nullptr;
-  return repeated_ != nullptr ? lock.release() : nullptr;
-}
-
-[[gnu::hot, gnu::flatten]] void Session::own_again(CUstream stream) {
-  with_tail(stream, [&](CUgraphNode node) { tree.note(graph, node, *repeated_); });
-}
-
-void Session::own_throughout(Resource& resource) {
-  Hold<Resource> hold(resource);
-  Resource* held = hold.get();
-  attach(nullptr, nullptr, {&held, 1});
-  if (held == nullptr) hold.leak();
-}
-
-void Session::attach(CUstream stream, CUgraphNode node, std::span<Resource*> resources) {
-  const std::lock_guard lock(tree.mutex);
+void BuilderCapture::attach(CUstream stream, CUgraphNode node, std::span<Resource*> resources) {
+  const std::lock_guard lock(table.mutex);
   if (!is_open()) [[unlikely]]
     throw Error("the capture ended while work was being added to it");
-  if (Bundle* known = tree.shelf.find(context(), resources)) {
-    tree.note(graph, node, *known);
-    return;
-  }
   Resource& first = *resources.front();
   const bool is_launch = typeid(first) == typeid(KernelImpl);
-  const auto bundle =
-      make<Bundle>(context(), is_launch ? "kernel" : "captured", is_launch ? &first : nullptr);
-  for (Resource*& resource : resources) {
-    if (tree.launched && is_allocated_within(*this, *resource, stream, node)) [[unlikely]] {
-      bundle->keep_hold({});
-    } else {
-      bundle->keep_hold(Hold<Resource>::adopt(std::exchange(resource, nullptr)));
+  const auto node_resources =
+      make<NodeResources>(context(), is_launch ? "kernel" : "captured", is_launch ? &first : nullptr);
+  if (!table.launched) [[likely]] {
+    node_resources->keep_holds(resources);
+  } else {
+    for (Resource*& resource : resources) {
+      const bool is_own = is_allocated_within(*this, *resource, stream, node);
+      node_resources->keep_hold(Hold<Resource>::adopt(is_own ? nullptr : std::exchange(resource, nullptr)));
     }
   }
-  tree.note(graph, node, *bundle);
+  table.enter_captured(graph, node, *node_resources);
 }
 
 }  // namespace tenure::detail

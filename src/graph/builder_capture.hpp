@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "graph/node_ref.hpp"
-#include "stream/capture.hpp"
 #include "stream/stream.hpp"
 #include "tenure/graph_builder.hpp"
 
@@ -26,16 +25,16 @@ struct CaptureInfo {
   CUstreamCaptureStatus status{};
   cuuint64_t id = 0;
   CUgraph graph = nullptr;
-  Tree::Dependencies frontier;
+  GraphTable::Dependencies frontier;
 };
 
-// The one capture of a builder and its branches, into one graph of a tree. It holds the tree until it ends.
-class Session final : public Capture {
+// The one capture of a builder and its branches, into one graph of a table. It holds the table until it ends.
+class BuilderCapture final : public Resource, public Capture {
  public:
   enum class Stage : std::uint8_t { fresh, active, ended, failed };
 
-  Session(const Place& graph, StreamImpl& origin);
-  ~Session() override;
+  BuilderCapture(const NodeRef& graph, StreamImpl& origin);
+  ~BuilderCapture() override;
   const char* kind() const noexcept override { return "capture"; }
 
   // These three take their own locks.
@@ -44,40 +43,35 @@ class Session final : public Capture {
   // Ends a capture that nobody wants any more, whatever state it is in.
   void abort();
 
-  void own(CUstream stream, std::span<Resource*> resources) override;
-  LightMutex* try_lock_if_owned(std::span<Resource* const> resources) noexcept override;
-  void own_again(CUstream stream) override;
-  void own_throughout(Resource& resource) override;
+  void keep_for_graph(CUstream stream, std::span<Resource*> resources) override;
 
-  // Whether the stream is in this capture, and that is still good. Needs the tree's mutex.
+  // Whether the stream is in this capture, and that is still good. Needs the table's mutex.
   bool includes(const CaptureInfo& info) const noexcept {
-    return stage == Stage::active && info.is_active() && info.id == id_;
+    return stage == Stage::active && info.is_active() && info.id == id();
   }
-  // For a caller that holds the tree.
-  Place place() const { return {tree, graph, serial_}; }
+  // For a caller that holds the table.
+  NodeRef ref() const { return {table, graph, serial_}; }
 
-  Tree& tree;  // Its record, and so its mutex, lasts as long as the session's.
-  const Tree::Index graph;
+  GraphTable& table;  // Its record, and so its mutex, lasts as long as the capture's.
+  const GraphTable::Index graph;
   StreamImpl& origin;
 
-  // Changed under the tree's mutex. Dropping what is not active must not wait for that, nor for the stream's.
+  // The stage changes under the table's mutex. It is atomic so that dropping a capture that is not active
+  // waits for no mutex.
   std::atomic<Stage> stage{Stage::fresh};
-  std::vector<StreamImpl*> branches;  // Those of split() that have not been joined. Needs the tree's mutex.
+  std::vector<StreamImpl*> branches;  // Those of split() that have not been joined. Needs the table's mutex.
 
  private:
   void release() override;
-  bool is_open() const noexcept { return stage == Stage::active && tree.contains(graph, serial_); }
+  bool is_open() const noexcept { return stage == Stage::active && table.contains(graph, serial_); }
   void attach(CUstream stream, CUgraphNode node, std::span<Resource*> resources);
   // Returns what cuStreamEndCapture did.
   CUresult finish();
   void abort_bodies();
 
   const std::uint64_t serial_;
-  const std::size_t tree_slot_;
-  const bool never_waits_;  // Whether a captured launch is known not to.
-  cuuint64_t id_ = 0;
-  Bundle* repeated_ = nullptr;    // What try_lock_if_owned() has found, while its lock lasts.
-  std::thread::id bound_thread_;  // Where it has to end, unless it is relaxed.
+  const std::size_t table_slot_;
+  std::thread::id bound_thread_;  // The thread that has to end the capture, unless that is relaxed.
 };
 
 }  // namespace tenure::detail

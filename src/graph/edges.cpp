@@ -35,54 +35,84 @@ struct Edges {
   std::vector<CUgraphEdgeData> data;
 };
 
+auto& neighbor_query(Side side) {
+  return side == Side::pred ? cu::GraphNodeGetDependencies : cu::GraphNodeGetDependentNodes;
+}
+
+std::size_t degree(CUgraphNode node, Side side) {
+  std::size_t count = 0;
+  neighbor_query(side)(node, nullptr, nullptr, &count);
+  return count;
+}
+
 // Only the far ends are filled in.
 Edges edges_of(CUgraphNode node, Side side) {
-  auto& list = side == Side::pred ? cu::GraphNodeGetDependencies : cu::GraphNodeGetDependentNodes;
   Edges edges;
-  std::size_t count = 0;
-  list(node, nullptr, nullptr, &count);
+  std::size_t count = degree(node, side);
   edges.resize(count);
-  if (count > 0) list(node, (side == Side::pred ? edges.from : edges.to).data(), edges.data.data(), &count);
+  if (count > 0)
+    neighbor_query(side)(node, (side == Side::pred ? edges.from : edges.to).data(), edges.data.data(),
+                         &count);
   edges.resize(count);
   return edges;
+}
+
+// At least those edges of `node` that lead to `neighbors`. They are read from whichever end has fewer, so
+// that adding a node's edges one by one does not take quadratic time.
+Edges edges_to(CUgraphNode node, Side side, const std::unordered_set<CUgraphNode>& neighbors) {
+  const Side back = side == Side::pred ? Side::succ : Side::pred;
+  const std::size_t own = degree(node, side);
+  std::size_t theirs = neighbors.size();
+  for (auto next = neighbors.begin(); next != neighbors.end() && theirs < own; ++next)
+    theirs += degree(*next, back);
+  if (own <= theirs) return edges_of(node, side);
+  Edges found;
+  for (CUgraphNode neighbor : neighbors) {
+    const Edges edges = edges_of(neighbor, back);
+    for (std::size_t edge = 0; edge < edges.size(); ++edge) {
+      if (edges.ends(back)[edge] == node) found.push_back(node, side, neighbor, edges.data[edge]);
+    }
+  }
+  return found;
 }
 
 enum class Change : std::uint8_t { add, remove, set };
 
 void rewire(const GraphNode& self, Side side, const std::vector<GraphNode>& nodes, Change change) {
-  const Visit visit(self);
-  Tree& tree = *visit.tree;
+  const LockedNodeRef locked(self);
+  GraphTable& table = *locked.table;
   std::vector<CUgraphNode> given;
   for (const GraphNode& node : nodes) {
     if (change != Change::remove) {
-      given.push_back(visit.sibling(node));
-      if (given.back() == visit.node()) {
+      given.push_back(locked.sibling(node));
+      if (given.back() == locked.node()) {
         throw_cuda_error(CUDA_ERROR_INVALID_VALUE, cu::GraphAddDependencies.name(),
                          "an edge from a node to itself would be a cycle");
       }
-    } else if (&peek<Tree>(node) == &tree &&
-               tree.contains(GraphAccess::index(node), GraphAccess::serial(node))) {
-      given.push_back(tree.node(GraphAccess::index(node)));
+    } else if (&peek<GraphTable>(node) == &table &&
+               table.contains(GraphAccess::index(node), GraphAccess::serial(node))) {
+      given.push_back(table.node(GraphAccess::index(node)));
     }
   }
 
   std::unordered_set<CUgraphNode> pending(given.begin(), given.end());
-  const Edges present = edges_of(visit.node(), side);
+  const Edges present =
+      change == Change::set ? edges_of(locked.node(), side) : edges_to(locked.node(), side, pending);
   Edges removed;
   for (std::size_t edge = 0; edge < present.size(); ++edge) {
     CUgraphNode neighbor = present.ends(side)[edge];
     if (change == (pending.erase(neighbor) > 0 ? Change::remove : Change::set))
-      removed.push_back(visit.node(), side, neighbor, present.data[edge]);
+      removed.push_back(locked.node(), side, neighbor, present.data[edge]);
   }
   Edges added;
   for (CUgraphNode neighbor : given) {
     if (change != Change::remove && pending.erase(neighbor) > 0)
-      added.push_back(visit.node(), side, neighbor);
+      added.push_back(locked.node(), side, neighbor);
   }
 
   // Removals come first, since some graphs allow none, not even to undo an addition.
-  ++tree.revision;
-  CUgraph graph = tree.graph(tree.graph_at(visit.index));
+  ++table.revision;
+  CUgraph graph = table.graph(table.graph_at(locked.index));
   CUresult code = removed.apply(cu::GraphRemoveDependencies, graph);
   if (code == CUDA_ERROR_NOT_SUPPORTED) {
     throw_cuda_error(code, cu::GraphRemoveDependencies.name(),
@@ -97,13 +127,13 @@ void rewire(const GraphNode& self, Side side, const std::vector<GraphNode>& node
 }  // namespace
 
 std::vector<GraphNode> GraphNode::neighbors(Side side) const {
-  const Visit visit(*this);
-  Tree& tree = *visit.tree;
-  const Edges edges = edges_of(visit.node(), side);
+  const LockedNodeRef locked(*this);
+  GraphTable& table = *locked.table;
+  const Edges edges = edges_of(locked.node(), side);
   std::vector<GraphNode> nodes;
   nodes.reserve(edges.size());
   for (CUgraphNode handle : edges.ends(side))
-    nodes.push_back(GraphAccess::node(tree, tree.find(tree.graph_at(visit.index), handle)));
+    nodes.push_back(GraphAccess::node(table, table.find(table.graph_at(locked.index), handle)));
   return nodes;
 }
 

@@ -4,40 +4,51 @@
 
 #include "graph/node_ref.hpp"
 #include "memory/pressure.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 #include "tenure/graph.hpp"
 
 namespace tenure {
 namespace detail {
 
-Executable::Executable(ContextState& context, const Tree& tree)
-    : Resource(&context, kCallsDriver), tree_id(tree.id), first_(kept().size()) {}
+Executable::Executable(ContextState& context, const GraphTable& table)
+    : Resource(&context), table_id(table.id), first_(kept().size()) {}
 
 void Executable::release() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(exec.mutex);
+  report_launches();
   slots_ = std::vector<Slot>();
   by_serial_ = decltype(by_serial_)();
   destroy_handle();
 }
 
 void Executable::destroy_handle() {
-  if (handle != nullptr) cu::GraphExecDestroy(std::exchange(handle, nullptr));
+  if (exec.handle != nullptr) cu::GraphExecDestroy(std::exchange(exec.handle, nullptr));
 }
 
-void Executable::fill(const Tree& tree, const Shape& shape) {
+// The flag is read only when the memory is released, which is after this executable has let go of it.
+void Executable::report_launches() noexcept {
+  if (std::exchange(exec.was_launched, false) && launched_) launched_->store(true);
+}
+
+void Executable::take_allocations_of(const GraphTable& table) {
+  report_launches();
+  allocation_bytes = table.allocation_bytes;
+  launched_ = table.launched;
+}
+
+void Executable::fill(const GraphTable& table, const Shape& shape) {
   std::vector<std::size_t> open;
   slots_.reserve(shape.order.size());
-  for (const Tree::Index index : shape.order) {
-    for (; !open.empty() && shape.order[open.back()] != tree[index].parent; open.pop_back())
+  for (const GraphTable::Index index : shape.order) {
+    for (; !open.empty() && shape.order[open.back()] != table[index].parent; open.pop_back())
       slots_[open.back()].end = slots_.size();
     open.push_back(slots_.size());
-    slots_.push_back({tree[index].serial, shape.colors[index], shape.order.size()});
-    Bundle* bundle = tree.bundle(index);
-    keep_hold(bundle != nullptr ? Hold<Resource>(*bundle) : Hold<Resource>());
+    slots_.push_back({table[index].serial, shape.colors[index], shape.order.size()});
+    NodeResources* node_resources = table.node_resources(index);
+    keep_hold(node_resources != nullptr ? Hold<Resource>(*node_resources) : Hold<Resource>());
   }
-  revision_ = tree.revision;
-  allocation_bytes = tree.allocation_bytes;
-  launched = tree.launched;
+  revision_ = table.revision;
+  take_allocations_of(table);
 }
 
 std::optional<std::size_t> Executable::slot_of(std::uint64_t serial) {
@@ -47,67 +58,70 @@ std::optional<std::size_t> Executable::slot_of(std::uint64_t serial) {
   return found != by_serial_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-Executable::Update Executable::prepare(std::size_t slot, Tree& tree, Tree::Index top,
+Executable::Update Executable::prepare(std::size_t slot, GraphTable& table, GraphTable::Index top,
                                        Garbage& garbage) const {
   Update update{slot};
-  const bool unchanged = tree.id == tree_id && tree.revision == revision_ && !tree.is_exposed();
-  if (unchanged && tree[top].serial == slots_[slot].serial) {
-    for (const Tree::Index index : tree.subtree(top)) update.bundles.push_back(tree.bundle(index));
+  const bool unchanged = table.id == table_id && table.revision == revision_ && !table.is_exposed();
+  if (unchanged && table[top].serial == slots_[slot].serial) {
+    for (const GraphTable::Index index : table.subtree(top))
+      update.node_resources.push_back(table.node_resources(index));
     return update;
   }
 
-  // Each slot keeps all the new bundles of its color. The first also takes those whose color no slot has.
+  // Each slot keeps the resources of all the new nodes of its color. The first also takes those whose color
+  // no slot has.
   const auto slots = std::span(slots_).subspan(slot, slots_[slot].end - slot);
-  const Shape shape(tree, top, slot == 0 ? kRootColor : color_within(slots.front().color, 0));
+  const Shape shape(table, top, slot == 0 ? kRootColor : color_within(slots.front().color, 0));
   struct Share {
-    Bundle* bundle = nullptr;
+    NodeResources* node_resources = nullptr;
     bool is_group = false;
   };
   std::unordered_map<Color, Share> shares;
   for (const Slot& each : slots) shares[each.color];
-  for (const Tree::Index index : shape.order) {
-    Bundle* bundle = tree.bundle(index);
-    if (bundle == nullptr) continue;
+  for (const GraphTable::Index index : shape.order) {
+    NodeResources* node_resources = table.node_resources(index);
+    if (node_resources == nullptr) continue;
     const auto found = shares.find(shape.colors[index]);
     Share& share = found != shares.end() ? found->second : shares[slots.front().color];
-    if (share.bundle == nullptr) {
-      share.bundle = bundle;
+    if (share.node_resources == nullptr) {
+      share.node_resources = node_resources;
       continue;
     }
     if (!share.is_group) {
-      auto group = make<Bundle>(nullptr, "group", nullptr, kUnlisted);
-      group->keep(*share.bundle);
+      auto group = make<NodeResources>(nullptr, "group", nullptr, Visibility::unlisted);
+      group->keep(*share.node_resources);
       share = {group.get(), true};
       garbage.emplace_back(std::move(group));
     }
-    share.bundle->keep(*bundle);
+    share.node_resources->keep(*node_resources);
   }
-  for (const Slot& each : slots) update.bundles.push_back(shares[each.color].bundle);
+  for (const Slot& each : slots) update.node_resources.push_back(shares[each.color].node_resources);
   return update;
 }
 
-// Launches stamp only the executable, so a bundle that leaves it takes those stamps along.
+// Launches stamp only the executable, so a NodeResources that leaves it takes those stamps along.
 void Executable::commit(const Update& update, Garbage& garbage) {
   const Uses launches = uses();
-  for (std::size_t at = 0; at < update.bundles.size(); ++at) {
+  for (std::size_t at = 0; at < update.node_resources.size(); ++at) {
     const std::size_t slot = first_ + update.first + at;
     Resource* old = kept(slot);
-    if (old == update.bundles[at]) continue;
+    if (old == update.node_resources[at]) continue;
     for (const Use use : launches) {
       if (old != nullptr) old->stamp(use);
     }
-    garbage.emplace_back() = replace(slot, update.bundles[at]);
+    garbage.emplace_back() = replace(slot, update.node_resources[at]);
   }
 }
 
 namespace {
 
-// That of its first node, or null. Throws if any node's is lost. Needs a TreeLock.
-ContextState* context_of(const Tree& tree, Tree::Index top) {
+// That of its first node, or null. Throws if any node's is lost. Needs a TableLock.
+ContextState* context_of(const GraphTable& table, GraphTable::Index top) {
   ContextState* first = nullptr;
   ContextState* checked = nullptr;
-  for (const Tree::Index index : tree.subtree(top)) {
-    ContextState* context = tree.bundle(index) != nullptr ? tree.bundle(index)->context() : nullptr;
+  for (const GraphTable::Index index : table.subtree(top)) {
+    ContextState* context =
+        table.node_resources(index) != nullptr ? table.node_resources(index)->context() : nullptr;
     if (context == nullptr || context == checked) continue;
     if (!context->alive()) context->throw_lost();
     checked = context;
@@ -146,43 +160,33 @@ const char* why_not_updated(CUgraphExecUpdateResult result) {
   }
 }
 
-// `function` is cuGraphLaunch or cuGraphUpload.
-[[gnu::hot]] CUresult submit(decltype(cu::GraphLaunch)& function, Executable& graph, const Stream& stream,
-                             Submission::Scope scope) {
-  Submission submission(stream, scope);
-  if (submission.is_captured()) [[unlikely]]
-    throw Error("a Graph cannot be launched or uploaded on a stream that is capturing; embed its builder");
-  const std::lock_guard lock(graph.mutex);
-  submission.use(graph);
-  const CUresult code = function.attempt(graph.handle, submission.stream());
-  if (graph.launched && code == CUDA_SUCCESS && &function == &cu::GraphLaunch) [[unlikely]]
-    graph.launched->store(true);
-  return code;
-}
-
-[[gnu::cold]] void recover(CUresult code, decltype(cu::GraphLaunch)& function, Executable& graph,
-                           const Stream& stream) {
-  const auto again = [&] { return submit(function, graph, stream, Submission::Scope::context); };
-  if (StreamImpl::resolve(stream)->home->may_have_to_be_current(code)) code = again();
-  std::size_t bytes = 0;
-  {
-    const GilRelease gil_release;
-    const std::lock_guard lock(graph.mutex);
-    bytes = graph.allocation_bytes;
-  }
-  if (code == CUDA_ERROR_OUT_OF_MEMORY) return allocate_patiently({function, *graph.context(), bytes}, again);
-  if (code == CUDA_ERROR_INVALID_VALUE && bytes > 0) {
+// `Kind` is op::GraphLaunch or op::GraphUpload, and `function` is the driver's function for it.
+template <class Kind>
+void submit_graph(const Graph& handle, const Stream& stream, const DriverFunction& function) {
+  // The hold keeps instantiate() from destroying the handle between the stamp and the driver's call.
+  const auto graph = acquire<Executable>(handle);
+  Resource* const use = graph.get();
+  const auto attempt = [&] {
+    if (submit(stream, {Kind{&graph->exec}, {&use, 1}}).is_declined()) [[unlikely]]
+      throw Error("a Graph cannot be launched or uploaded on a stream that is capturing; embed its builder");
+  };
+  try {
+    attempt();
+  } catch (const CudaError& error) {
+    const std::size_t bytes = graph->allocation_bytes;
+    if (error.code() == CUDA_ERROR_OUT_OF_MEMORY)
+      return allocate_patiently({function, *graph->context(), bytes}, attempt);
+    if (error.code() != CUDA_ERROR_INVALID_VALUE || error.call() != function.name() || bytes == 0) throw;
     throw_cuda_error(
-        code, function.name(),
+        CUDA_ERROR_INVALID_VALUE, function.name(),
         "what the last launch allocated has not been freed; free it in the graph, or instantiate "
         "that with auto_free_on_launch");
   }
-  function.check(code);
 }
 
 }  // namespace
 
-Graph instantiate(const Place& place, const GraphCompleteOptions& options) {
+Graph instantiate(const NodeRef& ref, const GraphCompleteOptions& options) {
   if (options.auto_free_on_launch && options.device_launch)
     throw std::invalid_argument("auto_free_on_launch and device_launch exclude each other");
   CUDA_GRAPH_INSTANTIATE_PARAMS params{};
@@ -192,55 +196,54 @@ Graph instantiate(const Place& place, const GraphCompleteOptions& options) {
 
   Hold<Executable> executable;
   {
-    const Visit visit(place);
-    Tree& tree = *place.tree;
-    tree.require_complete();
-    const Shape shape(tree, place.index, kRootColor);
+    const LockedNodeRef locked(ref);
+    GraphTable& table = *ref.table;
+    table.require_complete();
+    const Shape shape(table, ref.index, kRootColor);
     if (shape.has_cycle)
       throw_cuda_error(CUDA_ERROR_INVALID_VALUE, cu::GraphInstantiateWithParams.name(),
                        "the graph has a cycle");
-    ContextState* context = context_of(tree, place.index);
-    executable = make<Executable>(context != nullptr ? *context : context_for_node(), tree);
+    ContextState* context = context_of(table, ref.index);
+    executable = make<Executable>(context != nullptr ? *context : context_for_node(), table);
     const DriverScope scope(executable->context());
-    if (Executable* last = tree.last_executable; last != nullptr && !last->is_alive()) {
-      const std::lock_guard lock(last->mutex);
+    if (Executable* last = table.last_executable; last != nullptr && !last->is_alive()) {
+      const std::lock_guard lock(last->exec.mutex);
       if (last->context()->alive()) last->destroy_handle();
     }
-    executable->fill(tree, shape);
-    const Tree::Unlent unlent(tree);
+    executable->fill(table, shape);
+    const GraphTable::WithoutUserObjects without_user_objects(table);
     CUgraphExec handle = nullptr;
-    const CUresult code = cu::GraphInstantiateWithParams.attempt(&handle, visit.graph(), &params);
+    const CUresult code = cu::GraphInstantiateWithParams.attempt(&handle, locked.graph(), &params);
     if (code != CUDA_SUCCESS) {
       throw_cuda_error(code, cu::GraphInstantiateWithParams.name(),
                        why_not_instantiated(code, params.result_out));
     }
-    executable->handle = handle;
+    executable->exec.handle = handle;
     Access::pin(*executable);
-    if (Executable* last = std::exchange(tree.last_executable, executable.get())) Access::unpin(*last);
+    if (Executable* last = std::exchange(table.last_executable, executable.get())) Access::unpin(*last);
   }
   auto graph = to_handle<Graph>(std::move(executable));
   if (options.upload_stream) graph.upload(*options.upload_stream);
   return graph;
 }
 
-void update(const Graph& graph, const Place& source) {
+void update(const Graph& graph, const NodeRef& source) {
   const auto executable = acquire<Executable>(graph);
-  Visit visit(source, executable->context());
-  Tree& tree = *source.tree;
-  tree.require_complete();
-  context_of(tree, source.index);
-  const Tree::Unlent unlent(tree);
-  const std::lock_guard lock(executable->mutex);
-  const auto update = executable->prepare(0, tree, source.index, visit.garbage());
+  LockedNodeRef locked(source, executable->context());
+  GraphTable& table = *source.table;
+  table.require_complete();
+  context_of(table, source.index);
+  const GraphTable::WithoutUserObjects without_user_objects(table);
+  const std::lock_guard lock(executable->exec.mutex);
+  const auto update = executable->prepare(0, table, source.index, locked.garbage());
   CUgraphExecUpdateResultInfo info{};
-  const CUresult code = cu::GraphExecUpdate.attempt(executable->handle, visit.graph(), &info);
+  const CUresult code = cu::GraphExecUpdate.attempt(executable->exec.handle, locked.graph(), &info);
   if (code == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)
     throw_cuda_error(code, cu::GraphExecUpdate.name(),
                      cat("Graph update failed: ", why_not_updated(info.result)));
   cu::GraphExecUpdate.check(code);
-  executable->commit(update, visit.garbage());
-  executable->allocation_bytes = tree.allocation_bytes;
-  executable->launched = tree.launched;
+  executable->commit(update, locked.garbage());
+  executable->take_allocations_of(table);
 }
 
 }  // namespace detail
@@ -248,22 +251,16 @@ void update(const Graph& graph, const Place& source) {
 using namespace detail;
 
 void Graph::launch(const Stream& stream) const {
-  auto& graph = peek<Executable>(*this);
-  const CUresult code = submit(cu::GraphLaunch, graph, stream, Submission::Scope::none);
-  if (code != CUDA_SUCCESS) [[unlikely]]
-    recover(code, cu::GraphLaunch, graph, stream);
+  submit_graph<op::GraphLaunch>(*this, stream, cu::GraphLaunch);
 }
-
 void Graph::upload(const Stream& stream) const {
-  auto& graph = peek<Executable>(*this);
-  const CUresult code = submit(cu::GraphUpload, graph, stream, Submission::Scope::context);
-  if (code != CUDA_SUCCESS) recover(code, cu::GraphUpload, graph, stream);
+  submit_graph<op::GraphUpload>(*this, stream, cu::GraphUpload);
 }
 
-void Graph::update(const GraphDefinition& source) const { detail::update(*this, Place(source)); }
+void Graph::update(const GraphDefinition& source) const { detail::update(*this, NodeRef(source)); }
 
 ExecutableGraphNode Graph::operator[](const GraphNode& node) const { return {*this, node}; }
 
-CUgraphExec Graph::handle() const { return acquire<Executable>(*this)->handle; }
+CUgraphExec Graph::handle() const { return acquire<Executable>(*this)->exec.handle; }
 
 }  // namespace tenure

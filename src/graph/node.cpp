@@ -11,41 +11,41 @@ using namespace detail;
 
 namespace {
 
-// A node's parameters, with the bundle that goes with them.
+// A node's parameters, with the resources that go with them.
 template <class Params>
 struct Reading {
-  ContextState* context() const noexcept { return bundle ? bundle->context() : nullptr; }
+  ContextState* context() const noexcept { return node_resources ? node_resources->context() : nullptr; }
 
   Params params{};
-  Hold<Bundle> bundle;
+  Hold<NodeResources> node_resources;
 };
 
-Hold<Bundle> bundle_at(const Visit& visit) {
-  Bundle* bundle = visit.tree->bundle(visit.index);
-  return bundle != nullptr ? Hold<Bundle>(*bundle) : Hold<Bundle>();
+Hold<NodeResources> node_resources_at(const LockedNodeRef& locked) {
+  NodeResources* node_resources = locked.table->node_resources(locked.index);
+  return node_resources != nullptr ? Hold<NodeResources>(*node_resources) : Hold<NodeResources>();
 }
 
 template <class Params>
 Reading<Params> read(const GraphNode& node, TypedDriverFunction<CUresult (*)(CUgraphNode, Params*)>& get) {
-  const Visit visit(node);
+  const LockedNodeRef locked(node);
   Reading<Params> reading;
-  get(visit.node(), &reading.params);
-  reading.bundle = bundle_at(visit);
+  get(locked.node(), &reading.params);
+  reading.node_resources = node_resources_at(locked);
   return reading;
 }
 
 // Empty for a node that another library has added.
 template <class T>
 Hold<T> first_operand(const GraphNode& node) {
-  const Visit visit(node);
-  const Bundle* bundle = visit.tree->bundle(visit.index);
-  auto* operand = bundle != nullptr ? dynamic_cast<T*>(bundle->operand(0)) : nullptr;
+  const LockedNodeRef locked(node);
+  const NodeResources* node_resources = locked.table->node_resources(locked.index);
+  auto* operand = node_resources != nullptr ? dynamic_cast<T*>(node_resources->operand(0)) : nullptr;
   return operand != nullptr ? Hold<T>(*operand) : Hold<T>();
 }
 
-void set(const GraphNode& node, Operation&& operation) {
-  Visit visit(node, operation.context);
-  visit.tree->set(visit.index, operation, visit.garbage());
+void set(const GraphNode& node, NodeParams&& params) {
+  LockedNodeRef locked(node, params.context);
+  locked.table->set(locked.index, params, locked.garbage());
 }
 
 CUDA_KERNEL_NODE_PARAMS_v3 generic(const CUDA_KERNEL_NODE_PARAMS& params) {
@@ -54,17 +54,17 @@ CUDA_KERNEL_NODE_PARAMS_v3 generic(const CUDA_KERNEL_NODE_PARAMS& params) {
 
 // Returns the node's context, if that is known.
 ContextState* require_plain_launch(const KernelNode& node) {
-  const Visit visit(node);
+  const LockedNodeRef locked(node);
   CUkernelNodeAttrValue cluster{};
   CUkernelNodeAttrValue cooperative{};
-  cu::GraphKernelNodeGetAttribute(visit.node(), CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
-  cu::GraphKernelNodeGetAttribute(visit.node(), CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &cooperative);
+  cu::GraphKernelNodeGetAttribute(locked.node(), CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
+  cu::GraphKernelNodeGetAttribute(locked.node(), CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &cooperative);
   if (cluster.clusterDim.x > 1 || cluster.clusterDim.y > 1 || cluster.clusterDim.z > 1 ||
       cooperative.cooperative != 0) {
     throw NotImplementedError("a kernel node with clusters or a cooperative launch cannot be updated");
   }
-  const Bundle* bundle = visit.tree->bundle(visit.index);
-  return bundle != nullptr ? bundle->context() : nullptr;
+  const NodeResources* node_resources = locked.table->node_resources(locked.index);
+  return node_resources != nullptr ? node_resources->context() : nullptr;
 }
 
 CUdeviceptr destination(const CUDA_MEMCPY3D& copy) {
@@ -86,17 +86,17 @@ bool is_plain(const CUDA_MEMCPY3D& copy) {
 }  // namespace
 
 GraphDefinition GraphNode::graph() const {
-  const Visit visit(*this);
-  return GraphAccess::definition(*visit.tree, visit.tree->graph_at(visit.index));
+  const LockedNodeRef locked(*this);
+  return GraphAccess::definition(*locked.table, locked.table->graph_at(locked.index));
 }
 
-CUgraphNode GraphNode::handle() const { return Visit(*this).node(); }
+CUgraphNode GraphNode::handle() const { return LockedNodeRef(*this).node(); }
 
 void GraphNode::destroy() const {
   if (is_closed()) return;
-  const Place place(*this);
-  TreeLock lock(*place.tree);
-  if (place.tree->contains(place.index, place.serial)) place.tree->destroy(place.index, lock.garbage);
+  const NodeRef ref(*this);
+  TableLock lock(*ref.table);
+  if (ref.table->contains(ref.index, ref.serial)) ref.table->destroy(ref.index, lock.garbage);
 }
 
 LaunchConfig KernelNode::config() const {
@@ -116,20 +116,20 @@ Kernel KernelNode::kernel() const {
 // The arguments stay in the node's own memory, so the lock is kept from reading them to setting them.
 void KernelNode::update(const LaunchConfig& config) const {
   ContextState* context = require_plain_launch(*this);
-  Operation operation(CU_GRAPH_NODE_TYPE_KERNEL, context != nullptr ? context : &context_for_node());
-  Visit visit(*this, operation.context);
-  CUDA_KERNEL_NODE_PARAMS params{};
-  cu::GraphKernelNodeGetParams(visit.node(), &params);
-  if (params.func != nullptr) params.kern = nullptr;
-  operation.params.kernel = generic(params);
-  set_launch_config(operation.params.kernel, config);
-  operation.bring(bundle_at(visit));
-  visit.tree->set(visit.index, operation, visit.garbage());
+  NodeParams params(CU_GRAPH_NODE_TYPE_KERNEL, context != nullptr ? context : &context_for_node());
+  LockedNodeRef locked(*this, params.context);
+  CUDA_KERNEL_NODE_PARAMS present{};
+  cu::GraphKernelNodeGetParams(locked.node(), &present);
+  if (present.func != nullptr) present.kern = nullptr;
+  params.native.kernel = generic(present);
+  set_launch_config(params.native.kernel, config);
+  params.node_resources = node_resources_at(locked);
+  locked.table->set(locked.index, params, locked.garbage());
 }
 
 void KernelNode::update_with(const LaunchConfig& config, const Kernel& kernel,
                              std::span<const Argument> arguments) const {
-  set(*this, std::move(Launch(require_plain_launch(*this), config, kernel, arguments).bundled()));
+  set(*this, std::move(KernelNodeParams(require_plain_launch(*this), config, kernel, arguments).params));
 }
 
 CUdeviceptr MemcpyNode::dst() const { return destination(read(*this, cu::GraphMemcpyNodeGetParams).params); }
@@ -140,12 +140,12 @@ void MemcpyNode::update(const MemcpyChanges& changes) const {
   const auto old = read(*this, cu::GraphMemcpyNodeGetParams);
   if (!is_plain(old.params))
     throw NotImplementedError("a copy of an array, or of more than one dimension, cannot be updated");
-  const Bundle* bundle = old.bundle.get();
+  const NodeResources* node_resources = old.node_resources.get();
   set(*this,
-      memcpy_operation(old.context(),
-                       changes.dst ? Operand(*changes.dst) : Operand(destination(old.params), bundle, 0),
-                       changes.src ? Operand(*changes.src) : Operand(source(old.params), bundle, 1),
-                       changes.size.value_or(old.params.WidthInBytes)));
+      memcpy_params(old.context(),
+                    changes.dst ? Operand(*changes.dst) : Operand(destination(old.params), node_resources, 0),
+                    changes.src ? Operand(*changes.src) : Operand(source(old.params), node_resources, 1),
+                    changes.size.value_or(old.params.WidthInBytes)));
 }
 
 CUdeviceptr MemsetNode::dptr() const { return read(*this, cu::GraphMemsetNodeGetParams).params.dst; }
@@ -158,13 +158,14 @@ MemsetPattern MemsetNode::pattern() const {
 void MemsetNode::update(const MemsetChanges& changes) const {
   const auto old = read(*this, cu::GraphMemsetNodeGetParams);
   const auto& params = old.params;
-  set(*this, memset_operation(old.context(),
-                              changes.dst ? Operand(*changes.dst) : Operand(params.dst, old.bundle.get(), 0),
-                              {.value = changes.value.value_or(params.value),
-                               .element_size = changes.element_size.value_or(params.elementSize),
-                               .width = changes.width.value_or(params.width),
-                               .height = changes.height.value_or(params.height),
-                               .pitch = changes.pitch.value_or(params.pitch)}));
+  set(*this,
+      memset_params(old.context(),
+                    changes.dst ? Operand(*changes.dst) : Operand(params.dst, old.node_resources.get(), 0),
+                    {.value = changes.value.value_or(params.value),
+                     .element_size = changes.element_size.value_or(params.elementSize),
+                     .width = changes.width.value_or(params.width),
+                     .height = changes.height.value_or(params.height),
+                     .pitch = changes.pitch.value_or(params.pitch)}));
 }
 
 Owner HostCallbackNode::owner() const {
@@ -172,9 +173,7 @@ Owner HostCallbackNode::owner() const {
   return callback ? callback->object() : nullptr;
 }
 
-void HostCallbackNode::update(HostFunction function) const {
-  set(*this, host_operation(std::move(function)));
-}
+void HostCallbackNode::update(HostFunction function) const { set(*this, host_params(std::move(function))); }
 
 Event EventNode::event() const {
   auto event = first_operand<EventImpl>(*this);
@@ -182,20 +181,20 @@ Event EventNode::event() const {
   return to_handle<Event>(std::move(event));
 }
 
-void EventNode::update(const Event& event) const { set(*this, event_operation(type(), event)); }
+void EventNode::update(const Event& event) const { set(*this, event_params(type(), event)); }
 
 GraphDefinition ChildGraphNode::child_graph() const {
-  const Visit visit(*this);
-  return GraphAccess::definition(*visit.tree, visit.tree->child_graph(visit.index));
+  const LockedNodeRef locked(*this);
+  return GraphAccess::definition(*locked.table, locked.table->child_graph(locked.index));
 }
 
 void ChildGraphNode::update(const GraphDefinition& child) const {
-  const Place place(*this);
-  const Place source(child);
-  TreeLock lock(*place.tree, *source.tree, &context_for_node());
-  place.require_valid();
+  const NodeRef ref(*this);
+  const NodeRef source(child);
+  TableLock lock(*ref.table, *source.table, &context_for_node());
+  ref.require_valid();
   source.require_valid();
-  place.tree->set_child(place.index, *source.tree, source.index, lock.garbage);
+  ref.table->set_child(ref.index, *source.table, source.index, lock.garbage);
 }
 
 CUdeviceptr AllocNode::dptr() const { return read(*this, cu::GraphMemAllocNodeGetParams).params.dptr; }
@@ -204,9 +203,9 @@ std::size_t AllocNode::bytesize() const {
 }
 
 GraphAllocOptions AllocNode::options() const {
-  const Visit visit(*this);
+  const LockedNodeRef locked(*this);
   CUDA_MEM_ALLOC_NODE_PARAMS params{};
-  cu::GraphMemAllocNodeGetParams(visit.node(), &params);
+  cu::GraphMemAllocNodeGetParams(locked.node(), &params);
   const CUmemLocation location = params.poolProps.location;
   GraphAllocOptions options{.device = location.id};
   if (params.poolProps.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED) {
@@ -222,22 +221,22 @@ GraphAllocOptions AllocNode::options() const {
 CUdeviceptr FreeNode::dptr() const { return read(*this, cu::GraphMemFreeNodeGetParams).params; }
 
 std::optional<GraphCondition> ConditionalNode::condition() const {
-  const Visit visit(*this);
-  const Tree::Entry& entry = (*visit.tree)[visit.index];
-  return entry.conditional ? std::optional(GraphCondition{entry.condition, visit.tree->id}) : std::nullopt;
+  const LockedNodeRef locked(*this);
+  const GraphTable::Entry& entry = (*locked.table)[locked.index];
+  return entry.conditional ? std::optional(GraphCondition{entry.condition, locked.table->id}) : std::nullopt;
 }
 
 std::optional<GraphConditionalType> ConditionalNode::cond_type() const {
-  const Visit visit(*this);
-  return (*visit.tree)[visit.index].conditional;
+  const LockedNodeRef locked(*this);
+  return (*locked.table)[locked.index].conditional;
 }
 
 std::vector<GraphDefinition> ConditionalNode::branches() const {
-  const Visit visit(*this);
-  Tree& tree = *visit.tree;
+  const LockedNodeRef locked(*this);
+  GraphTable& table = *locked.table;
   std::vector<GraphDefinition> bodies;
-  for (Tree::Index body = tree[visit.index].first; body != Tree::kNone; body = tree[body].next)
-    bodies.push_back(GraphAccess::definition(tree, body));
+  for (GraphTable::Index body = table[locked.index].first; body != GraphTable::kNone; body = table[body].next)
+    bodies.push_back(GraphAccess::definition(table, body));
   return bodies;
 }
 

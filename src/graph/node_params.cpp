@@ -11,10 +11,12 @@
 namespace tenure::detail {
 namespace {
 
-// The driver sees only the allocation around a buffer, and a pool's may be far larger.
+// The driver sees only the allocation around a buffer, and a pool's may be far larger. An address outside its
+// holder, which is then only an owner, cannot be checked. An empty buffer's own address counts as inside.
 void check_extent(const Operand& operand, std::size_t bytes, const char* what) {
   const auto* buffer = dynamic_cast<const BufferImpl*>(operand.holder.get());
-  if (buffer == nullptr || operand.address - buffer->address >= buffer->size) return;
+  if (buffer == nullptr || operand.address - buffer->address >= std::max<std::size_t>(buffer->size, 1))
+    return;
   const std::size_t room = buffer->size - (operand.address - buffer->address);
   if (bytes > room)
     throw std::invalid_argument(cat("the node reaches ", bytes, " bytes, but its ", what, " has ", room));
@@ -38,11 +40,11 @@ const Resource* first_in_a_context(std::span<const Argument> arguments) {
 
 }  // namespace
 
-void Operation::check(CUresult code, const DriverFunction& function) const {
+void NodeParams::check(CUresult code, const DriverFunction& function) const {
   if (code == CUDA_SUCCESS) [[likely]]
     return;
   const auto explain = [&](CUgraphNodeType type, CUresult expected, const char* why) {
-    if (params.type == type && code == expected) throw_cuda_error(code, function.name(), why);
+    if (native.type == type && code == expected) throw_cuda_error(code, function.name(), why);
   };
   explain(CU_GRAPH_NODE_TYPE_GRAPH, CUDA_ERROR_NOT_SUPPORTED,
           "a graph with allocations or conditionals cannot be embedded");
@@ -52,9 +54,9 @@ void Operation::check(CUresult code, const DriverFunction& function) const {
           "a condition serves one node, in the graph that created it or in one within that");
   explain(CU_GRAPH_NODE_TYPE_MEM_FREE, CUDA_ERROR_INVALID_VALUE,
           "a graph can free only what a graph has allocated, and only once");
-  auto* kernel = bundle != nullptr ? dynamic_cast<KernelImpl*>(bundle->operand(0)) : nullptr;
+  auto* kernel = node_resources ? dynamic_cast<KernelImpl*>(node_resources->operand(0)) : nullptr;
   if (kernel != nullptr)
-    throw_launch_error(code, function, launch_config_of(params.kernel), *kernel, *context);
+    throw_launch_error(code, function, launch_config_of(native.kernel), *kernel, *context);
   function.check(code);
 }
 
@@ -62,14 +64,15 @@ Operand::Operand(const GraphOperand& given) : address(given.address) {
   if (given.holder) holder = acquire<Resource>(*given.holder);
 }
 
-Operand::Operand(CUdeviceptr address, const Bundle* bundle, std::size_t position) : address(address) {
-  if (Resource* kept = bundle != nullptr ? bundle->operand(position) : nullptr)
+Operand::Operand(CUdeviceptr address, const NodeResources* node_resources, std::size_t position)
+    : address(address) {
+  if (Resource* kept = node_resources != nullptr ? node_resources->operand(position) : nullptr)
     holder = Hold<Resource>(*kept);
 }
 
 ContextState& context_for_node(const Resource* hint) {
   if (ContextState* current = ContextState::current()) return *current;
-  return hint != nullptr && hint->context() != nullptr ? *hint->context() : ContextState::primary(0);
+  return hint != nullptr && hint->context() != nullptr ? *hint->context() : ContextState::any();
 }
 
 void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& config) {
@@ -94,31 +97,25 @@ LaunchConfig launch_config_of(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
           .shmem_size = params.sharedMemBytes};
 }
 
-Launch::Launch(ContextState* context, const LaunchConfig& config, const Kernel& kernel,
-               std::span<const Argument> arguments)
+KernelNodeParams::KernelNodeParams(ContextState* context, const LaunchConfig& config, const Kernel& kernel,
+                                   std::span<const Argument> arguments)
     : packed_(peek<KernelImpl>(kernel), arguments) {
-  operation.context = context != nullptr ? context : &context_for_node(first_in_a_context(arguments));
-  set_launch_config(operation.params.kernel, config);
-  operation.params.kernel.kern = peek<KernelImpl>(kernel).handle;
-  operation.params.kernel.kernelParams = packed_.pointers();
-}
-
-Operation& Launch::bundled(Shelf* shelf) {
+  params.context = context != nullptr ? context : &context_for_node(first_in_a_context(arguments));
+  set_launch_config(params.native.kernel, config);
+  params.native.kernel.kern = peek<KernelImpl>(kernel).handle;
+  params.native.kernel.kernelParams = packed_.pointers();
   const auto operands = packed_.operands();
-  if (shelf != nullptr) operation.bundle = shelf->find(operation.context, operands);
-  if (operation.bundle != nullptr) return operation;
-  operation.bring(make<Bundle>(operation.context, "kernel", operands.front()));
-  for (Resource* operand : operands) operation.bundle->keep_hold(acquire_record(*operand));
-  return operation;
+  params.node_resources = make<NodeResources>(params.context, "kernel", operands.front());
+  params.node_resources->keep_if_open(operands);
 }
 
-Operation memcpy_operation(ContextState* context, Operand dst, Operand src, std::size_t size) {
+NodeParams memcpy_params(ContextState* context, Operand dst, Operand src, std::size_t size) {
   check_extent(dst, size, "destination");
   check_extent(src, size, "source");
   if (context == nullptr) context = &context_for_node(dst.holder.get());
-  Operation operation(CU_GRAPH_NODE_TYPE_MEMCPY, context);
-  operation.params.memcpy.copyCtx = context->handle();
-  CUDA_MEMCPY3D& copy = operation.params.memcpy.copyParams;
+  NodeParams params(CU_GRAPH_NODE_TYPE_MEMCPY, context);
+  params.native.memcpy.copyCtx = context->handle();
+  CUDA_MEMCPY3D& copy = params.native.memcpy.copyParams;
   copy.WidthInBytes = size;
   copy.Height = copy.Depth = 1;
   {
@@ -136,13 +133,13 @@ Operation memcpy_operation(ContextState* context, Operand dst, Operand src, std:
   } else {
     copy.srcDevice = src.address;
   }
-  operation.bring(make<Bundle>(context, "memcpy"));
-  operation.bundle->keep_hold(std::move(dst.holder));
-  operation.bundle->keep_hold(std::move(src.holder));
-  return operation;
+  params.node_resources = make<NodeResources>(context, "memcpy");
+  params.node_resources->keep_hold(std::move(dst.holder));
+  params.node_resources->keep_hold(std::move(src.holder));
+  return params;
 }
 
-Operation memset_operation(ContextState* context, Operand dst, const MemsetPattern& pattern) {
+NodeParams memset_params(ContextState* context, Operand dst, const MemsetPattern& pattern) {
   const auto [value, element_size, width, height, pitch] = pattern;
   if (element_size != 1 && element_size != 2 && element_size != 4)
     throw std::invalid_argument(cat("a memset's elements must have 1, 2 or 4 bytes, not ", element_size));
@@ -160,70 +157,78 @@ Operation memset_operation(ContextState* context, Operand dst, const MemsetPatte
   check_extent(dst, extent, "destination");
 
   if (context == nullptr) context = &context_for_node(dst.holder.get());
-  Operation operation(CU_GRAPH_NODE_TYPE_MEMSET, context);
-  operation.params.memset = {dst.address, pitch, value, element_size, width, height, context->handle()};
-  operation.bring(make<Bundle>(context, "memset"));
-  operation.bundle->keep_hold(std::move(dst.holder));
-  return operation;
+  NodeParams params(CU_GRAPH_NODE_TYPE_MEMSET, context);
+  params.native.memset = {dst.address, pitch, value, element_size, width, height, context->handle()};
+  params.node_resources = make<NodeResources>(context, "memset");
+  params.node_resources->keep_hold(std::move(dst.holder));
+  return params;
 }
 
-Operation host_operation(HostFunction function) {
+NodeParams host_params(HostFunction function) {
   const auto callback = make<HostCallback>(std::move(function));
-  Operation operation(CU_GRAPH_NODE_TYPE_HOST, &context_for_node());
-  operation.params.host.fn = &HostCallback::run;
-  operation.params.host.userData = callback.get();
-  operation.bring(make<Bundle>(nullptr, "callback"));
-  operation.bundle->keep(*callback);
-  return operation;
+  NodeParams params(CU_GRAPH_NODE_TYPE_HOST, &context_for_node());
+  params.native.host.fn = &HostCallback::run;
+  params.native.host.userData = callback.get();
+  params.node_resources = make<NodeResources>(nullptr, "callback");
+  params.node_resources->keep(*callback);
+  return params;
 }
 
-Operation event_operation(GraphNodeType type, const Event& event) {
+NodeParams event_params(GraphNodeType type, const Event& event) {
   const auto record = acquire<EventImpl>(event);
   const bool records = type == GraphNodeType::event_record;
-  Operation operation(static_cast<CUgraphNodeType>(type), record->context());
-  (records ? operation.params.eventRecord.event : operation.params.eventWait.event) = record->handle;
+  NodeParams params(static_cast<CUgraphNodeType>(type), record->context());
+  (records ? params.native.eventRecord.event : params.native.eventWait.event) = record->handle;
   if (records) record->share();
-  operation.bring(make<Bundle>(record->context(), records ? "event record" : "event wait"));
-  operation.bundle->keep(*record);
-  return operation;
+  params.node_resources = make<NodeResources>(record->context(), records ? "event record" : "event wait");
+  params.node_resources->keep(*record);
+  return params;
 }
 
-Operation child_operation(CUgraph child) {
-  Operation operation(CU_GRAPH_NODE_TYPE_GRAPH);
-  operation.params.graph.graph = child;
-  return operation;
+NodeParams child_params(CUgraph child) {
+  NodeParams params(CU_GRAPH_NODE_TYPE_GRAPH);
+  params.native.graph.graph = child;
+  return params;
 }
 
-Operation alloc_operation(std::size_t size, const GraphAllocOptions& options) {
-  Operation operation(CU_GRAPH_NODE_TYPE_MEM_ALLOC, &context_for_node());
+NodeParams alloc_params(std::size_t size, const GraphAllocOptions& options) {
+  NodeParams params(CU_GRAPH_NODE_TYPE_MEM_ALLOC, &context_for_node());
   const auto on = [](int device) {
     return CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, Device(device).device_id()};
   };
-  auto& alloc = operation.params.alloc;
+  auto& alloc = params.native.alloc;
   alloc.bytesize = size;
   alloc.poolProps.allocType = options.memory_type == GraphMemoryType::managed ? CU_MEM_ALLOCATION_TYPE_MANAGED
                                                                               : CU_MEM_ALLOCATION_TYPE_PINNED;
   alloc.poolProps.location = options.memory_type == GraphMemoryType::host
                                  ? CUmemLocation{CU_MEM_LOCATION_TYPE_HOST, 0}
-                                 : on(options.device.value_or(operation.context->device()));
+                                 : on(options.device.value_or(params.context->device()));
   for (const int peer : options.peer_access)
-    operation.peers.push_back({on(peer), CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
-  alloc.accessDescs = operation.peers.data();
-  alloc.accessDescCount = operation.peers.size();
-  return operation;
+    params.peers.push_back({on(peer), CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  alloc.accessDescs = params.peers.data();
+  alloc.accessDescCount = params.peers.size();
+  return params;
 }
 
-Operation conditional_operation(ContextState* context, const GraphCondition& condition,
-                                GraphConditionalType type, unsigned count) {
+void require_few_branches(std::size_t count) {
+  constexpr std::size_t kMaxBranches = 65536;
+  if (count > kMaxBranches)
+    throw std::invalid_argument(
+        cat("a split or a switch can have at most ", kMaxBranches, " branches, got ", count));
+}
+
+NodeParams conditional_params(ContextState* context, const GraphCondition& condition,
+                              GraphConditionalType type, unsigned count) {
   if (count == 0) throw std::invalid_argument("a switch needs at least one branch");
+  require_few_branches(count);
   if (context == nullptr) context = &context_for_node();
-  Operation operation(CU_GRAPH_NODE_TYPE_CONDITIONAL, context);
-  operation.params.conditional = {.handle = condition.handle,
-                                  .type = static_cast<CUgraphConditionalNodeType>(type),
-                                  .size = count,
-                                  .ctx = context->handle()};
-  operation.bring(make<Bundle>(context, "conditional", nullptr, Resource::kUnlisted));
-  return operation;
+  NodeParams params(CU_GRAPH_NODE_TYPE_CONDITIONAL, context);
+  params.native.conditional = {.handle = condition.handle,
+                               .type = static_cast<CUgraphConditionalNodeType>(type),
+                               .size = count,
+                               .ctx = context->handle()};
+  params.node_resources = make<NodeResources>(context, "conditional", nullptr, Visibility::unlisted);
+  return params;
 }
 
 }  // namespace tenure::detail

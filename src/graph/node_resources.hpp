@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -10,29 +9,25 @@
 namespace tenure::detail {
 
 // What one node uses. It is filled once, and then shared by the node, its copies and its executables.
-class Bundle final : public Resource {
+class NodeResources final : public Resource {
  public:
-  // `named` is one of the operands to be, whose name follows the label in reports.
-  Bundle(ContextState* context, const char* label, Resource* named = nullptr, unsigned traits = 0)
-      : Resource(context, traits), label_(label), named_(named), first_(kept().size()) {
+  // `named` is one of the future operands, whose name follows the label in reports.
+  NodeResources(ContextState* context, const char* label, Resource* named = nullptr,
+                Visibility visibility = Visibility::listed)
+      : Resource(context, Release::plain, visibility), label_(label), named_(named), first_(kept().size()) {
     if (named != nullptr) Access::pin(*named);
   }
-  ~Bundle() override {
+  ~NodeResources() override {
     if (named_ != nullptr) Access::unpin(*named_);
   }
 
   const char* kind() const noexcept override { return "graph node"; }
   std::string name() const override { return named_ != nullptr ? cat(label_, " ", named_->name()) : label_; }
 
-  // In the order in which they were kept: a kernel before its arguments, a destination before its source.
+  // Null past the last. The operands are in the order in which they were kept: a kernel before its arguments,
+  // a destination before its source.
   Resource* operand(std::size_t position) const noexcept {
     return first_ + position < kept().size() ? kept(first_ + position) : nullptr;
-  }
-  std::span<Resource* const> operands() const noexcept { return kept().subspan(first_); }
-  bool keeps_just(std::span<Resource* const> others) const noexcept {
-    // With a predicate, since the call of memcmp would take longer than these few words.
-    return std::ranges::equal(operands(), others,
-                              [](Resource* one, Resource* other) { return one == other; });
   }
 
  private:

@@ -5,7 +5,7 @@
 namespace tenure::detail {
 namespace {
 
-using Index = Tree::Index;
+using Index = GraphTable::Index;
 
 Color scramble(Color color) noexcept {
   color = (color + 1) * 0x9e3779b97f4a7c15;
@@ -47,61 +47,61 @@ bool sum_over_edges(const std::vector<Index>& nodes, const std::vector<std::pair
 
 Color color_within(Color node, std::size_t ordinal) noexcept { return scramble(scramble(node) + ordinal); }
 
-std::vector<Index> nodes_of(Tree& tree, Index graph) {
+std::vector<Index> nodes_of(GraphTable& table, Index graph) {
   std::size_t count = 0;
-  cu::GraphGetNodes(tree.graph(graph), nullptr, &count);
+  cu::GraphGetNodes(table.graph(graph), nullptr, &count);
   std::vector<CUgraphNode> handles(count);
-  if (count > 0) cu::GraphGetNodes(tree.graph(graph), handles.data(), &count);
+  if (count > 0) cu::GraphGetNodes(table.graph(graph), handles.data(), &count);
   std::vector<Index> nodes(count);
-  for (std::size_t node = 0; node < count; ++node) nodes[node] = tree.find(graph, handles[node]);
+  for (std::size_t node = 0; node < count; ++node) nodes[node] = table.find(graph, handles[node]);
   return nodes;
 }
 
-std::vector<std::pair<Index, Index>> edges_of(Tree& tree, Index graph) {
+std::vector<std::pair<Index, Index>> edges_of(GraphTable& table, Index graph) {
   std::size_t count = 0;
-  cu::GraphGetEdges(tree.graph(graph), nullptr, nullptr, nullptr, &count);
+  cu::GraphGetEdges(table.graph(graph), nullptr, nullptr, nullptr, &count);
   std::vector<CUgraphNode> from(count);
   std::vector<CUgraphNode> to(count);
   std::vector<CUgraphEdgeData> data(count);
-  if (count > 0) cu::GraphGetEdges(tree.graph(graph), from.data(), to.data(), data.data(), &count);
+  if (count > 0) cu::GraphGetEdges(table.graph(graph), from.data(), to.data(), data.data(), &count);
   std::vector<std::pair<Index, Index>> edges(count);
   for (std::size_t edge = 0; edge < count; ++edge)
-    edges[edge] = {tree.find(graph, from[edge]), tree.find(graph, to[edge])};
+    edges[edge] = {table.find(graph, from[edge]), table.find(graph, to[edge])};
   return edges;
 }
 
-Shape::Shape(Tree& tree, Index top, Color top_color) : colors(tree.size()) {
+Shape::Shape(GraphTable& table, Index top, Color top_color) : colors(table.size()) {
   std::vector<Vertex> vertices;
   bool opaque = false;
   colors[top] = top_color;
   for (std::vector<Index> graphs{top}; !graphs.empty();) {
     const Index graph = graphs.back();
     graphs.pop_back();
-    const std::vector<Index> nodes = nodes_of(tree, graph);
-    const auto edges = edges_of(tree, graph);
+    const std::vector<Index> nodes = nodes_of(table, graph);
+    const auto edges = edges_of(table, graph);
     for (const Index node : nodes) {
-      if (tree.type(node) == GraphNodeType::graph) tree.child_graph(node);
-      opaque |= tree.type(node) == GraphNodeType::conditional && !tree[node].conditional;
+      if (table.type(node) == GraphNodeType::graph) table.child_graph(node);
+      opaque |= table.type(node) == GraphNodeType::conditional && !table[node].conditional;
     }
-    vertices.resize(tree.size());
-    colors.resize(tree.size());
+    vertices.resize(table.size());
+    colors.resize(table.size());
     has_cycle |= !sum_over_edges(nodes, edges, vertices);
     for (const Index node : nodes) {
       colors[node] = scramble(scramble(colors[graph] + vertices[node].before) + vertices[node].after);
       std::size_t ordinal = 0;
-      for (Index inner = tree[node].first; inner != Tree::kNone; inner = tree[inner].next) {
-        if (tree[inner].role != Tree::Role::graph) continue;
+      for (Index inner = table[node].first; inner != GraphTable::kNone; inner = table[inner].next) {
+        if (table[inner].role != GraphTable::Role::graph) continue;
         colors[inner] = color_within(colors[node], ordinal++);
         graphs.push_back(inner);
       }
     }
   }
-  order = tree.subtree(top);
+  order = table.subtree(top);
   for (const Index index : order) {
     if (opaque) {
       colors[index] = 0;
-    } else if (tree[index].role == Tree::Role::loose) {
-      colors[index] = colors[tree[index].parent];
+    } else if (table[index].role == GraphTable::Role::loose) {
+      colors[index] = colors[table[index].parent];
     }
   }
 }

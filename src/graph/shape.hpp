@@ -14,16 +14,17 @@ inline constexpr Color kRootColor = 1;
 Color color_within(Color node, std::size_t ordinal) noexcept;
 
 struct Shape {
-  // Also enters what others have added to the subtree. Needs a TreeLock.
-  Shape(Tree& tree, Tree::Index top, Color top_color);
+  // Also enters what others have added to the subtree. Needs a TableLock.
+  Shape(GraphTable& table, GraphTable::Index top, Color top_color);
 
-  std::vector<Tree::Index> order;  // The subtree's.
-  std::vector<Color> colors;       // By index. All the same where a part of the subtree cannot be seen.
+  std::vector<GraphTable::Index> order;  // The subtree's.
+  std::vector<Color> colors;             // By index. All the same where a part of the subtree cannot be seen.
   bool has_cycle = false;
 };
 
-// These two need a TreeLock.
-std::vector<Tree::Index> nodes_of(Tree& tree, Tree::Index graph);
-std::vector<std::pair<Tree::Index, Tree::Index>> edges_of(Tree& tree, Tree::Index graph);
+// These two need a TableLock.
+std::vector<GraphTable::Index> nodes_of(GraphTable& table, GraphTable::Index graph);
+std::vector<std::pair<GraphTable::Index, GraphTable::Index>> edges_of(GraphTable& table,
+                                                                      GraphTable::Index graph);
 
 }  // namespace tenure::detail

@@ -14,7 +14,7 @@ namespace tenure::detail {
 class Export : public Resource {
  public:
   // The caller holds `memory`.
-  Export(BufferImpl& memory, const char* protocol) : Resource(nullptr, 0), protocol_(protocol) {
+  Export(BufferImpl& memory, const char* protocol) : Resource(nullptr, Release::plain), protocol_(protocol) {
     keep(memory.whole());
   }
   const char* kind() const noexcept final { return "export"; }

@@ -148,7 +148,9 @@ Answer Connection::ask(const Query& query) {
 class BorrowedLease final : public Resource {
  public:
   explicit BorrowedLease(std::shared_ptr<Connection> connection)
-      : Resource(nullptr, kUnlisted), number(connection->next_number()), connection_(std::move(connection)) {}
+      : Resource(nullptr, Release::plain, Visibility::unlisted),
+        number(connection->next_number()),
+        connection_(std::move(connection)) {}
   const char* kind() const noexcept override { return "lease"; }
 
   const std::uint64_t number;

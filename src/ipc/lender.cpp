@@ -21,7 +21,11 @@ constexpr auto kRetryPeriod = std::chrono::milliseconds(20);
 class Offer final : public Resource {
  public:
   Offer(Resource& subject, const Name& name, const PoolFile* file, const Terms& terms)
-      : Resource(nullptr, kUnlisted), subject(subject), descriptor(name), file(file), terms_(terms) {
+      : Resource(nullptr, Release::plain, Visibility::unlisted),
+        subject(subject),
+        descriptor(name),
+        file(file),
+        terms_(terms) {
     Access::pin(subject);
   }
   const char* kind() const noexcept override { return "offer"; }
@@ -57,7 +61,7 @@ class Lease final : public Resource {
   static constexpr Kind kTicket{"unread pickle", "a pickle, until it is read or its pool is closed"};
 
   Lease(Kind kind, int process, const Offer& offer, Hold<Resource> subject)
-      : Resource(nullptr, 0),
+      : Resource(nullptr, Release::plain),
         offer(offer),
         kind_(kind),
         process_(process),

@@ -14,7 +14,10 @@ class PoolFile final : public Resource {
  public:
   // A UUID of zeros means that the pool's UUID is not known.
   PoolFile(File file, const PortableLocation& place, const Token& uuid)
-      : Resource(nullptr, kUnlisted), place(place), file_(std::move(file)), uuid_(uuid) {}
+      : Resource(nullptr, Release::plain, Visibility::unlisted),
+        place(place),
+        file_(std::move(file)),
+        uuid_(uuid) {}
 
   const char* kind() const noexcept override { return "pool's file descriptor"; }
   int descriptor() const noexcept { return file_.get(); }

@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "ipc/lender.hpp"
 #include "ipc/shared_pool.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 #include "tenure/ipc.hpp"
 
 namespace tenure {
@@ -31,7 +31,7 @@ struct Imports {
 class ImportedBuffer final : public BufferImpl {
  public:
   ImportedBuffer(ContextState& context, const Name& name, Pool& pool, Resource& lease)
-      : BufferImpl(&context, kCallsDriver, 0, name.size), descriptor(name), pool_(pool) {
+      : BufferImpl(&context, Release::driver, 0, name.size), descriptor(name), pool_(pool) {
     descriptor.ticket = 0;
     keep(lease);
     keep(pool);
@@ -40,7 +40,9 @@ class ImportedBuffer final : public BufferImpl {
   std::string name() const override { return "imported"; }
   std::size_t bytes() const noexcept override { return size; }
   std::shared_ptr<MemoryResource> memory_resource() override { return pool_.facade(); }
-  void set_deallocation_stream(const Stream& stream) override { Submission(stream).use_from_now_on(*this); }
+  void set_deallocation_stream(const Stream& stream) override {
+    record_unseen_use(*StreamImpl::resolve(stream), *this);
+  }
 
   void map(CUmemPoolPtrExportData pointer) {
     auto& imports = immortal<Imports>();
@@ -62,9 +64,8 @@ class ImportedBuffer final : public BufferImpl {
  private:
   void release() override {
     leave([&](CUdeviceptr base) {
-      // That stream carries nothing but frees, so this waits for no work.
-      cu::MemFreeAsync(base, context()->cleanup_stream());
-      cu::StreamSynchronize(context()->cleanup_stream());
+      context()->free_idle_memory(base);
+      context()->finish_frees();
     });
   }
   void release_without_context() override {
@@ -90,8 +91,8 @@ Name name_of(const Buffer& handle) {
   if (const auto* imported = dynamic_cast<ImportedBuffer*>(&whole)) {
     name = imported->descriptor;
   } else if (const auto* allocation = dynamic_cast<PoolAllocation*>(&whole);
-             allocation && allocation->pool.shared) {
-    name = offer(whole, Shared::buffer, allocation->pool.file, [&](Terms& terms) {
+             allocation && allocation->pool().shared) {
+    name = offer(whole, Shared::buffer, &pool_file(allocation->pool()), [&](Terms& terms) {
       terms.size = whole.size;
       const DriverScope scope(whole.context());
       if (whole.size > 0) cu::MemPoolExportPointer(&terms.pointer, whole.address);
@@ -114,7 +115,7 @@ Buffer import_buffer(std::string_view bytes, Hold<Pool> pool) {
   if (name.offset > terms.size || name.size > terms.size - name.offset) {
     throw std::invalid_argument(cat("this descriptor reaches past its allocation of ", terms.size, " bytes"));
   }
-  if (const Uuid given = pool ? pool->file->uuid() : Uuid{}; given != Uuid{} && given != terms.pool) {
+  if (const Uuid given = pool ? pool_file(*pool).uuid() : Uuid{}; given != Uuid{} && given != terms.pool) {
     throw_cuda_error(
         CUDA_ERROR_INVALID_VALUE, cu::MemPoolImportPointer.name(),
         cat("the buffer is of pool ", to_hex(terms.pool), ", and was given pool ", to_hex(given)));
@@ -127,7 +128,7 @@ Buffer import_buffer(std::string_view bytes, Hold<Pool> pool) {
     throw std::invalid_argument(cat("the buffer is of ", terms.place.on_device() ? "device" : "host",
                                     " memory, and was given a ", pool->kind()));
   }
-  const int device = terms.place.on_device() ? pool->memory_kind.device_id : Device().device_id();
+  const int device = terms.place.on_device() ? pool->memory_kind.device_id : ContextState::default_device();
   auto buffer = make<ImportedBuffer>(ContextState::on_device(device), name, *pool, *grant.lease);
   if (terms.size > 0) buffer->map(terms.pointer);
   return to_handle<Buffer>(std::move(buffer));

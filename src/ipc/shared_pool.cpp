@@ -1,6 +1,7 @@
 #include "ipc/shared_pool.hpp"
 
 #include <map>
+#include <mutex>
 
 #include "base/text.hpp"
 #include "ipc/lender.hpp"
@@ -15,14 +16,14 @@ namespace {
 
 // Keeps none of them alive: a pool leaves as it is released.
 struct Registry {
-  SpinLock lock;
+  std::mutex mutex;
   std::map<Uuid, Pool*> pools;
 };
 
 // The open pool with that UUID. If there is none, `candidate`, which is then registered.
 Hold<Pool> registered(const Uuid& uuid, Pool* candidate = nullptr) {
   auto& registry = immortal<Registry>();
-  const std::lock_guard lock(registry.lock);
+  const std::lock_guard lock(registry.mutex);
   const auto known = registry.pools.find(uuid);
   if (known != registry.pools.end() && !known->second->is_closed() && known->second->try_hold_alive()) {
     return Hold<Pool>::adopt(known->second);
@@ -32,10 +33,88 @@ Hold<Pool> registered(const Uuid& uuid, Pool* candidate = nullptr) {
   return Hold<Pool>(*candidate);
 }
 
+// A pool that this process has created for sharing, or has mapped from another.
+class SharedPool final : public Pool {
+ public:
+  using Pool::Pool;
+
+  static Hold<Pool> create(const CUmemPoolProps& properties) {
+    auto pool = make<SharedPool>(Origin::created, properties);
+    pool->create_handle(properties);
+    int descriptor = -1;
+    {
+      const DriverScope scope;
+      cu::MemPoolExportToShareableHandle(&descriptor, pool->handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                         0);
+    }
+    File exported(descriptor);
+    exported.set_close_on_exec();
+    Uuid uuid = random_token();
+    // These bits make it a UUID of version 4, as RFC 9562 has it.
+    uuid[6] = (uuid[6] & 0x0f) | 0x40;
+    uuid[8] = (uuid[8] & 0x3f) | 0x80;
+    pool->keep_file(*make<PoolFile>(std::move(exported), PortableLocation(pool->location), uuid));
+    registered(uuid, pool.get());
+    return pool;
+  }
+
+  static Hold<Pool> map(PoolFile& file) {
+    auto pool = make<SharedPool>(Origin::mapped,
+                                 CUmemPoolProps{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                                .handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                                .location = file.place.here()});
+    pool->keep_file(file);
+    {
+      const DriverScope scope;
+      cu::MemPoolImportFromShareableHandle(&pool->handle,
+                                           reinterpret_cast<void*>(std::intptr_t{file.descriptor()}),
+                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    }
+    pool->set_first_access();
+    return pool;
+  }
+
+  PoolFile& file() const noexcept { return *file_; }
+
+ private:
+  void keep_file(PoolFile& file) {
+    keep(file);
+    file_ = &file;
+  }
+
+  // With this, close() makes the release, and throws its failure, if the last importer has just gone.
+  void on_buffer_closed() noexcept override { settle_leases(); }
+
+  void on_last_handle() noexcept override {
+    if (!is_closed()) return;
+    give_up_tickets(*file_);
+    settle_leases();
+  }
+
+  void release() override {
+    if (file_ != nullptr) {
+      auto& registry = immortal<Registry>();
+      const Uuid uuid = file_->uuid();
+      const std::lock_guard lock(registry.mutex);
+      const auto known = registry.pools.find(uuid);
+      if (known != registry.pools.end() && known->second == this) registry.pools.erase(known);
+    }
+    Pool::release();
+  }
+
+  PoolFile* file_ = nullptr;  // Null only if the pool could not be made.
+};
+
+Hold<Pool> create_pool(const CUmemPoolProps& properties) {
+  require_cuda_usable();
+  return properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE ? SharedPool::create(properties)
+                                                           : Pool::create(properties);
+}
+
 Hold<Pool> map_once(PoolFile& file) {
   const Uuid uuid = file.uuid();
   if (auto known = registered(uuid)) return known;
-  return registered(uuid, Pool::map(file).get());
+  return registered(uuid, SharedPool::map(file).get());
 }
 
 Hold<PoolFile> file_of(Grant& grant) {
@@ -52,14 +131,14 @@ void require_kind(const PortableLocation& place) {
 
 template <class Public>
 Public as(const Hold<Pool>& pool) {
-  require_kind<Public>(pool->file->place);
+  require_kind<Public>(pool_file(*pool).place);
   return pool->as<Public>();
 }
 
 Hold<Pool> map_copy_of(int descriptor, const Location& location) {
   File copy = File::duplicate(descriptor);
   if (!copy) throw_system_error("the allocation handle");
-  return Pool::map(*make<PoolFile>(std::move(copy), PortableLocation(to_driver(location)), Uuid{}));
+  return SharedPool::map(*make<PoolFile>(std::move(copy), PortableLocation(to_driver(location)), Uuid{}));
 }
 
 Hold<Pool> register_pool(const MemoryPool& handle, const Uuid& uuid) {
@@ -67,9 +146,9 @@ Hold<Pool> register_pool(const MemoryPool& handle, const Uuid& uuid) {
   require_shared(*pool);
   if (auto known = registered(uuid)) return known;
   if (uuid == Uuid{}) throw std::invalid_argument("the nil UUID names no pool");
-  if (!pool->file->take_uuid(uuid)) {
+  if (!pool_file(*pool).take_uuid(uuid)) {
     throw std::invalid_argument(
-        cat("this pool's UUID is ", to_hex(pool->file->uuid()), ", not ", to_hex(uuid)));
+        cat("this pool's UUID is ", to_hex(pool_file(*pool).uuid()), ", not ", to_hex(uuid)));
   }
   return registered(uuid, pool.get());
 }
@@ -97,31 +176,15 @@ Hold<Pool> deserialize_pool(std::string_view bytes) {
 
 }  // namespace
 
-void detail::share(Pool& pool) {
-  int descriptor = -1;
-  {
-    const DriverScope scope;
-    cu::MemPoolExportToShareableHandle(&descriptor, pool.handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
-  }
-  File exported(descriptor);
-  exported.set_close_on_exec();
-  Uuid uuid = random_token();
-  // Version 4 of RFC 9562.
-  uuid[6] = (uuid[6] & 0x0f) | 0x40;
-  uuid[8] = (uuid[8] & 0x3f) | 0x80;
-  const auto file = make<PoolFile>(std::move(exported), PortableLocation(pool.location), uuid);
-  pool.keep(*file);
-  pool.file = file.get();
-  registered(uuid, &pool);
+DeviceMemoryResource::DeviceMemoryResource(const Device& device, const DeviceMemoryResourceOptions& options) {
+  Access::adopt(*this, create_pool(properties_of(device, options)));
 }
 
-void detail::unregister(const Pool& pool) noexcept {
-  auto& registry = immortal<Registry>();
-  const Uuid uuid = pool.file->uuid();
-  const std::lock_guard lock(registry.lock);
-  const auto known = registry.pools.find(uuid);
-  if (known != registry.pools.end() && known->second == &pool) registry.pools.erase(known);
+PinnedMemoryResource::PinnedMemoryResource(const PinnedMemoryResourceOptions& options) {
+  Access::adopt(*this, create_pool(properties_of(options)));
 }
+
+PoolFile& detail::pool_file(const Pool& pool) { return static_cast<const SharedPool&>(pool).file(); }
 
 void detail::require_shared(const Pool& pool) {
   if (!pool.shared)
@@ -139,13 +202,13 @@ bool MemoryPool::is_ipc_enabled() const { return peek<Pool>(*this).shared; }
 bool MemoryPool::is_mapped() const { return peek<Pool>(*this).origin == Pool::Origin::mapped; }
 
 std::optional<Uuid> MemoryPool::uuid() const {
-  return is_ipc_enabled() ? uuid_of(*acquire<Pool>(*this)->file) : std::nullopt;
+  return is_ipc_enabled() ? uuid_of(pool_file(*acquire<Pool>(*this))) : std::nullopt;
 }
 
 IpcAllocationHandle MemoryPool::allocation_handle() const {
   const auto pool = acquire<Pool>(*this);
   require_shared(*pool);
-  return handle_to(*pool->file);
+  return handle_to(pool_file(*pool));
 }
 
 DeviceMemoryResource DeviceMemoryResource::from_allocation_handle(const Device& device,
@@ -190,7 +253,7 @@ PinnedMemoryResource PinnedMemoryResource::from_registry(const Uuid& uuid) {
 std::string serialize(const MemoryPool& pool) {
   const auto held = acquire<Pool>(pool);
   require_shared(*held);
-  return encode_with_ticket(offer(*held, Shared::pool, held->file, [](Terms&) {}));
+  return encode_with_ticket(offer(*held, Shared::pool, &pool_file(*held), [](Terms&) {}));
 }
 
 std::string serialize(const IpcAllocationHandle& handle) {

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "ipc/borrower.hpp"
+#include "ipc/pool_file.hpp"
 #include "memory/pool.hpp"
 
 namespace tenure::detail {
 
-// Gives a new pool its file descriptor and its UUID.
-void share(Pool& pool);
-void unregister(const Pool& pool) noexcept;
+// The file descriptor of a pool that is shared. The pool keeps it.
+PoolFile& pool_file(const Pool& pool);
 // Throws unless the pool is shared.
 void require_shared(const Pool& pool);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/interpreter.hpp"
+#include "driver/calling_thread.hpp"
 #include "lifetime/resource.hpp"
 #include "tenure/handle.hpp"
 
@@ -14,18 +15,8 @@ struct Access {
   static std::uint64_t snapshot(const Handle& handle) noexcept { return handle.snapshot_; }
   // Points a handle to a resource that the caller is holding, or has a handle to.
   static void attach(Handle& handle, Resource& resource) noexcept;
-  // The same, in exchange for a hold.
+  // Points a handle to a resource in exchange for a hold on it.
   static void adopt(Handle& handle, Hold<Resource> hold) noexcept;
-  // Points an empty handle to a record that recycle() had taken, as to a new resource. Since that keeps
-  // nothing, the collector does not care which snapshot has seen the handle.
-  static void revive(Handle& handle, Resource& resource) noexcept {
-    resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
-    resource.stage_.store(Resource::Stage::held, std::memory_order_relaxed);
-    resource.state_.store(Resource::kHandle, std::memory_order_release);
-    handle.record_ = &resource;
-  }
-  // Gives the resource a handle that is never dropped.
-  static void leak_handle(Resource& resource) noexcept { resource.add_handle(); }
   static void drop(Resource& resource) noexcept { resource.drop_handle(); }
   // Keeps the record, not the resource, for a table that points to it.
   static void pin(Resource& resource) noexcept { resource.pin(); }
@@ -54,11 +45,13 @@ Hold<T> acquire_record(T& resource) {
   return Hold<T>::adopt(&resource);
 }
 
+// Holds the resource behind a public handle. Throws if it is closed.
 template <class T>
 Hold<T> acquire(const Handle& handle) {
   return acquire_record(peek<T>(handle));
 }
 
+// The public handle for a resource, in exchange for a hold on it.
 template <class Public>
 Public to_handle(Hold<Resource> hold) noexcept {
   Public handle;
@@ -78,7 +71,8 @@ Public to_handle(Resource& resource) noexcept {
 template <class Parent>
 class Child final : public Resource {
  public:
-  Child(const char* kind, Parent& parent) : Resource(nullptr, kUnlisted), parent(parent), kind_(kind) {
+  Child(const char* kind, Parent& parent)
+      : Resource(nullptr, Release::plain, Visibility::unlisted), parent(parent), kind_(kind) {
     keep(parent);
   }
   const char* kind() const noexcept override { return kind_; }

@@ -53,13 +53,20 @@ void Cache::account(const Resource& resource, bool entering) noexcept {
   if (owner_ != nullptr) g_owned_bytes.fetch_add(bytes, std::memory_order_relaxed);
 }
 
-Cache::Outcome Cache::put(Resource& resource) noexcept {
-  const CacheKey key = resource.cache_key();
+bool Cache::try_put(Resource& resource, CacheKey key, const Resource* source) noexcept {
+  const Outcome outcome = put(resource, key, source);
+  if (outcome != Outcome::full) return outcome == Outcome::stored;
+  evict();
+  return put(resource, key, source) == Outcome::stored;
+}
+
+Cache::Outcome Cache::put(Resource& resource, CacheKey key, const Resource* source) noexcept {
   const std::size_t bytes = resource.bytes();
-  const std::lock_guard lock(lock_);
+  const std::lock_guard lock(mutex_);
   if (owner_ != nullptr) {
     // Asked under the lock, so that nothing slips in after the eviction that follows the last handle.
-    if (!owner_->has_open_handle() || resource.cache() != this || bytes > limits_.bytes)
+    if (!owner_->has_open_handle() || (source != nullptr && !source->has_open_handle()) ||
+        bytes > limits_.bytes)
       return Outcome::refused;
     if (count_ == limits_.count || bytes_ + bytes > limits_.bytes) return Outcome::full;
     if (g_owned_bytes.load(std::memory_order_relaxed) + bytes > kMaxOwnedBytes) return Outcome::full;
@@ -74,7 +81,7 @@ Cache::Outcome Cache::put(Resource& resource) noexcept {
 
 Hold<Resource> Cache::take(CacheKey key, std::size_t bytes) noexcept {
   if (empty()) return {};
-  std::unique_lock lock(lock_);
+  std::unique_lock lock(mutex_);
   const auto stack = stacks_.find(key);
   if (stack == stacks_.end()) return {};
   int tries = kMaxTries;
@@ -94,7 +101,7 @@ Hold<Resource> Cache::take(CacheKey key, std::size_t bytes) noexcept {
 }
 
 Resource* Cache::extract(FunctionRef<bool(const Resource&)> matches, Resource* list) noexcept {
-  const std::lock_guard lock(lock_);
+  const std::lock_guard lock(mutex_);
   for (auto& [key, top] : stacks_) {
     for (Resource** link = &top; *link != nullptr;) {
       Resource& resource = **link;

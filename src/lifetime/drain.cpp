@@ -2,9 +2,10 @@
 
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
+#include "lifetime/context_owner.hpp"
 #include "lifetime/reaper.hpp"
-#include "lifetime/registry.hpp"
-#include "stream/capture.hpp"
+#include "lifetime/snapshot.hpp"
+#include "lifetime/user_object.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {
@@ -13,23 +14,22 @@ namespace {
 using namespace detail;
 
 void destroy_spare_events() {
-  for (Timeline* timeline : Timeline::all()) timeline->evict_dropped_events();
   for (ContextState* context : ContextState::all()) {
-    // A context whose keeper has died destroys its own, and may be doing so now.
-    Resource* keeper = context->keeper.load();
-    if (keeper != nullptr && !keeper->try_hold_alive()) continue;
-    const auto hold = Hold<Resource>::adopt(keeper);
-    ++t_thread.cleanup_depth;
+    // A context whose owner has died destroys its own events, and may be doing so now.
+    Resource* owner = owning_resource(*context);
+    const auto hold = Hold<Resource>::if_alive(owner);
+    if (owner != nullptr && !hold) continue;
     std::exception_ptr failure;
     try {
+      const CleanupScope cleanup;
       if (context->alive()) {
         const DriverScope scope(context);
         context->destroy_spare_events();
       }
     } catch (const CudaError& error) {
+      const CleanupScope cleanup;
       if (!context->is_faulted_with(static_cast<CUresult>(error.code()))) failure = std::current_exception();
     }
-    --t_thread.cleanup_depth;
     if (failure) warn("releasing a spare event", failure);
   }
 }
@@ -39,7 +39,8 @@ std::vector<ResourceInfo> out_of_reach(std::vector<ResourceInfo> all) {
   std::unordered_map<std::uintptr_t, std::vector<ResourceInfo*>> held_by;
   std::vector<ResourceInfo*> found;
   for (ResourceInfo& info : all) {
-    if (info.state == ResourceInfo::State::parked || info.kind == kLentKind) found.push_back(&info);
+    if (info.state == ResourceInfo::State::parked || info.kind == UserObjectHold::kKind)
+      found.push_back(&info);
     if (info.handles > 0) continue;
     for (const std::uintptr_t holder : info.holders) held_by[holder].push_back(&info);
   }
@@ -65,7 +66,8 @@ std::vector<ResourceInfo> drain() {
   reaper.drain();
   destroy_spare_events();
   warn_of_unraised_fault();
-  return reaper.is_idle() && !anything_is_lent() ? std::vector<ResourceInfo>{} : out_of_reach(report());
+  return reaper.is_idle() && !UserObjectHold::any_exists() ? std::vector<ResourceInfo>{}
+                                                           : out_of_reach(report());
 }
 
 }  // namespace tenure

@@ -6,6 +6,7 @@
 #include "driver/fault.hpp"
 #include "driver/library.hpp"
 #include "lifetime/reaper.hpp"
+#include "platform/exit_barrier.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -14,15 +15,12 @@ constexpr auto kAnswerLimit = std::chrono::seconds(1);
 
 // Makes the kinds of call that a release makes, to no effect.
 void call_the_driver(const std::vector<Timeline*>& timelines) {
-  ++t_thread.cleanup_depth;  // No error from here reaches the user.
+  const CleanupScope cleanup;
   for (Timeline* timeline : timelines) {
-    if (timeline->check(timeline->submitted(), Timeline::Effort::query) == Timeline::Progress::ended)
+    if (timeline->query_progress(timeline->issued(), Timeline::Effort::query) == Timeline::Progress::ended)
       continue;
-    ContextState& context = *timeline->context();
-    const DriverScope scope(&context);
-    CUevent event = context.take_event();
-    cu::EventRecord(event, context.cleanup_stream());
-    context.return_event(event);
+    const DriverScope scope(timeline->context());
+    timeline->context()->probe();
   }
 }
 
@@ -30,7 +28,7 @@ void call_the_driver(const std::vector<Timeline*>& timelines) {
 // that we can leave behind finds out.
 bool driver_is_stuck() noexcept {
   std::vector<Timeline*> busy = Timeline::all();
-  std::erase_if(busy, [](const Timeline* timeline) { return timeline->has_ended(timeline->submitted()); });
+  std::erase_if(busy, [](const Timeline* timeline) { return timeline->has_ended(timeline->issued()); });
   if (busy.empty()) return false;
   const GilRelease gil_release;
   try {
@@ -48,11 +46,12 @@ bool driver_is_stuck() noexcept {
 }  // namespace
 
 void begin_exit() noexcept {
+  watch_main_thread_exit();
   if (phase() != Phase::running || called_by_driver()) return;
   Reaper& reaper = Reaper::get();
   reaper.stop(Phase::exiting);
   if (driver_is_stuck()) reaper.stop(Phase::ended);
-  reaper.settle();
+  reaper.release_due();
   warn_of_unraised_fault();
 }
 

@@ -4,6 +4,7 @@
 
 #include "driver/context_state.hpp"
 #include "driver/library.hpp"
+#include "lifetime/context_owner.hpp"
 
 namespace tenure::detail {
 
@@ -33,7 +34,7 @@ class FinalizerScope {
  private:
   static ContextState* lasting_context() {
     for (ContextState* context : ContextState::all()) {
-      if (context->keeper.load() == nullptr && context->alive()) return context;
+      if (owning_resource(*context) == nullptr && context->alive()) return context;
     }
     return nullptr;
   }

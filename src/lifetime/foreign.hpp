@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/spin_lock.hpp"
 #include "lifetime/resource.hpp"
 #include "tenure/handle.hpp"
 
@@ -12,7 +13,7 @@ namespace tenure::detail {
 class Foreign : public Resource {
  public:
   Foreign(const char* kind, Owner object)
-      : Resource(nullptr, kRunsUserCode), kind_(kind), object_(std::move(object)) {}
+      : Resource(nullptr, Release::user_code), kind_(kind), object_(std::move(object)) {}
 
   const char* kind() const noexcept override { return kind_; }
   // Empty once released.

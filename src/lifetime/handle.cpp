@@ -1,6 +1,6 @@
 #include "lifetime/access.hpp"
-#include "lifetime/registry.hpp"
 #include "lifetime/retirement.hpp"
+#include "lifetime/snapshot.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure {
@@ -20,22 +20,22 @@ void Access::attach(Handle& handle, Resource& resource) noexcept {
 
 void Access::adopt(Handle& handle, Hold<Resource> hold) noexcept {
   // A closed resource is not kept alive by the new handle, so this hold may be its last.
-  if (handle.record_ != nullptr || !hold->become_handle()) return attach(handle, *hold);
+  if (handle.record_ != nullptr || !hold->try_become_handle()) return attach(handle, *hold);
   handle.record_ = hold.leak();
   handle.snapshot_ = Snapshot::latest();
 }
 
 void Access::close(Resource& resource, CloseOptions options) {
-  if (resource.has(Resource::kPermanent)) return;
+  if (resource.visibility() == Visibility::permanent) return;
   Hold<Resource> hold = resource.mark_closed();
   if (!hold || !may_release()) return;
-  resource.abandoned();
+  resource.on_last_handle();
   Retirement::close(std::move(hold), options.wait);
 }
 
 void Access::close_quietly(Resource& resource) noexcept {
   const Hold<Resource> hold = resource.mark_closed();
-  if (hold && may_release()) resource.abandoned();
+  if (hold && may_release()) resource.on_last_handle();
 }
 
 }  // namespace detail

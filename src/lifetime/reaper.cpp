@@ -1,12 +1,11 @@
 #include "lifetime/reaper.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <memory>
 
-#include "base/signals.hpp"
 #include "lifetime/cache.hpp"
+#include "platform/fork.hpp"
+#include "platform/thread.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -16,20 +15,25 @@ using Effort = Timeline::Effort;
 using Progress = Timeline::Progress;
 
 constexpr auto kPollPeriod = 2ms;
+// A poll costs about a microsecond for each stream. With many, this keeps the thread to a few percent of a
+// core.
+constexpr auto kPollPeriodPerStream = 40us;
 constexpr auto kJoinLimit = 1s;
 // A finalizer on another thread may want a lock that the waiting thread's caller holds. That must not be a
 // deadlock.
 constexpr auto kFinalizerLimit = 5s;
 
-// Set while a drain runs the finalizers that were left to its thread: it answers for what those drop.
-constinit thread_local const std::uint32_t* t_drain_era = nullptr;
+// How many batches of due resources this thread is in the middle of releasing.
+constinit thread_local int t_batches = 0;
+// Set while a drain runs the finalizers that were left to its thread. It has to wait for what those drop too.
+constinit thread_local const std::uint32_t* t_drain_epoch = nullptr;
 
-class Answerable {
+class DrainEpochScope {
  public:
-  explicit Answerable(const std::uint32_t& era) : outer_(std::exchange(t_drain_era, &era)) {}
-  Answerable(const Answerable&) = delete;
-  Answerable& operator=(const Answerable&) = delete;
-  ~Answerable() { t_drain_era = outer_; }
+  explicit DrainEpochScope(const std::uint32_t& epoch) : outer_(std::exchange(t_drain_epoch, &epoch)) {}
+  DrainEpochScope(const DrainEpochScope&) = delete;
+  DrainEpochScope& operator=(const DrainEpochScope&) = delete;
+  ~DrainEpochScope() { t_drain_epoch = outer_; }
 
  private:
   const std::uint32_t* outer_;
@@ -42,30 +46,32 @@ constinit std::atomic<void (*)()> Reaper::finish_finalizers{nullptr};
 
 // A child that was forked before the driver was loaded goes on releasing, and needs a thread of its own.
 Reaper::Reaper() {
-  pthread_atfork([] { get().mutex_.lock(); }, [] { get().mutex_.unlock(); },
-                 [] {
-                   Reaper& reaper = get();
-                   // Destroying either would wait for the parent's thread.
-                   std::construct_at(&reaper.thread_);
-                   std::construct_at(&reaper.wake_);
-                   reaper.asleep_ = false;
-                   reaper.batches_.clear();
-                   reaper.mutex_.unlock();
-                 });
+  const auto start_afresh = [] {
+    Reaper& reaper = get();
+    // Destroying either of these would wait for the parent's thread.
+    std::construct_at(&reaper.thread_);
+    std::construct_at(&reaper.wake_);
+    reaper.asleep_ = false;
+    reaper.batches_.clear();
+    reaper.mutex_.unlock();
+  };
+  add_fork_hooks({.before = [] { get().mutex_.lock(); },
+                  .in_parent = [] { get().mutex_.unlock(); },
+                  .in_child = start_afresh});
 }
 
+bool Reaper::is_reaping_on_this_thread() noexcept { return t_batches > 0; }
+
 void Reaper::admit(Resource& resource) noexcept {
-  if (t_drain_era != nullptr) resource.era_ = *t_drain_era - 1;
+  if (t_drain_epoch != nullptr) resource.drain_epoch_ = *t_drain_epoch - 1;
   outstanding_.fetch_add(1);
-  parked_bytes_.fetch_add(resource.bytes(), std::memory_order_relaxed);
-  if (resource.era_ != era()) old_arrivals_.fetch_add(1);
-  if (t_thread.batch_depth > 0) returns_.fetch_add(1);
+  if (resource.drain_epoch_ != drain_epoch()) old_arrivals_.fetch_add(1);
+  if (t_batches > 0) returns_.fetch_add(1);
   if (asleep_) wake_.notify_all();
   if (thread_.joinable() || phase() != Phase::running) return;
 
-  const SignalsBlocked inherited;
   try {
-    thread_ = std::thread([this] { run_in_background(); });
+    thread_ = start_background_thread("tenure-reaper", [this] { run_in_background(); });
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next arrival tries again.
   }
 }
@@ -73,9 +79,10 @@ void Reaper::admit(Resource& resource) noexcept {
 void Reaper::park(Resource& resource, Use until) noexcept {
   const std::lock_guard lock(mutex_);
   Queue& queue = queues_[until.timeline];
-  queue.heap.push_back({until.count, &resource});
+  queue.heap.push_back({until.number, &resource});
   std::push_heap(queue.heap.begin(), queue.heap.end());
-  queue.latest = std::max<std::uint64_t>(queue.latest, until.count);
+  queue.latest = std::max<std::uint64_t>(queue.latest, until.number);
+  if (holders_) holders_->add(resource);
   admit(resource);
 }
 
@@ -91,7 +98,6 @@ void Reaper::drop_later(Hold<Resource> hold) noexcept {
 }
 
 void Reaper::run_in_background() {
-  pthread_setname_np(pthread_self(), "tenure-reaper");
   const auto stopping = [] { return phase() != Phase::running; };
   std::unique_lock lock(mutex_);
   while (!stopping()) {
@@ -102,7 +108,8 @@ void Reaper::run_in_background() {
       continue;
     }
     // Sleeping first leaves short work to the sync() that is probably on its way.
-    if (wake_.wait_for(lock, kPollPeriod, stopping)) break;
+    const auto period = std::max<Clock::duration>(kPollPeriod, kPollPeriodPerStream * std::ssize(queues_));
+    if (wake_.wait_for(lock, period, stopping)) break;
     lock.unlock();
     reap({.effort = Effort::poll});
     lock.lock();
@@ -124,7 +131,7 @@ void Reaper::stop(Phase next) noexcept {
   ended ? thread.join() : thread.detach();
 }
 
-Resource* Reaper::take_due(Resource* list, std::size_t& count) noexcept {
+Resource* Reaper::take_due(Resource* list) noexcept {
   const auto take = [&](Resource* resource) { resource->next_ = std::exchange(list, resource); };
   for (auto entry = queues_.begin(); entry != queues_.end();) {
     auto& [timeline, queue] = *entry;
@@ -132,47 +139,60 @@ Resource* Reaper::take_due(Resource* list, std::size_t& count) noexcept {
       for (const Parked& parked : queue.heap) take(parked.resource);
       queue.heap.clear();
     }
-    for (; !queue.heap.empty() && timeline->has_ended(queue.heap.front().count); queue.heap.pop_back()) {
+    for (; !queue.heap.empty() && timeline->has_ended(queue.heap.front().number); queue.heap.pop_back()) {
       std::pop_heap(queue.heap.begin(), queue.heap.end());
       take(queue.heap.back().resource);
     }
     entry = queue.heap.empty() ? queues_.erase(entry) : std::next(entry);
   }
-  for (const Resource* resource = list; resource != nullptr; resource = resource->next_, ++count) {
-    parked_bytes_.fetch_sub(resource->bytes(), std::memory_order_relaxed);
-  }
   return list;
 }
 
-void Reaper::reap(Retirement::Policy policy) noexcept {
+void Reaper::reap(Retirement::Options options) noexcept {
   SmallVector<Use, 8> awaited;
   std::unique_lock lock(mutex_);
-  for (const auto& [timeline, queue] : queues_) awaited.push_back({timeline, queue.latest, false});
+  for (const auto& [timeline, queue] : queues_) awaited.push_back({timeline, queue.latest});
   // Asking is part of the batch, so that a warning about it is out before another thread's drain() returns.
   std::size_t count = 1;
   outstanding_.fetch_add(count);
   const std::uint64_t ticket = next_ticket_++;
   batches_.insert(batches_.end(), ticket);
   lock.unlock();
-  ++t_thread.batch_depth;
-  for (const Use use : awaited) use.timeline->check(use.count, policy.effort);
+  ++t_batches;
+  for (const Use use : awaited) use.timeline->query_progress(use.number, options.effort);
 
   lock.lock();
-  // Whoever may run no user code would only put it back, and meanwhile hide it from a sync().
-  Resource* due = take_due(policy.user_code ? std::exchange(inbox_, nullptr) : nullptr, count);
+  // A caller that may run no user code would only put the inbox back, and meanwhile hide it from a sync().
+  Resource* due = take_due(options.user_code ? std::exchange(inbox_, nullptr) : nullptr);
   lock.unlock();
-  Retirement::resume(due, policy);
-  --t_thread.batch_depth;
+  for (const Resource* resource = due; resource != nullptr; resource = resource->next_) ++count;
+  Retirement::resume(due, options);
+  --t_batches;
 
   if (phase() == Phase::forked) return;  // A finalizer has forked.
   lock.lock();
   batches_.erase(ticket);
-  outstanding_.fetch_sub(count);
+  const std::size_t left = outstanding_.fetch_sub(count) - count;
+  // The index keeps the records of what has been released, so it goes once those are most of it.
+  const auto stale = holders_ && holders_->additions() >= 2 * left ? std::move(holders_) : nullptr;
+  lock.unlock();
+}
+
+Uses Reaper::uses_of_parked_holders(const Resource& resource) {
+  const std::lock_guard lock(mutex_);
+  if (queues_.empty()) return {};
+  if (!holders_) {
+    holders_ = std::make_unique<ParkedHolders>();
+    for (const auto& [timeline, queue] : queues_) {
+      for (const Parked& parked : queue.heap) holders_->add(*parked.resource);
+    }
+  }
+  return holders_->uses_of_holders(resource);
 }
 
 void Reaper::wait_for_other_threads() {
   // A finalizer that synchronizes would wait for its own batch.
-  if (t_thread.batch_depth > 0 || phase() != Phase::running) return;
+  if (t_batches > 0 || phase() != Phase::running) return;
   std::unique_lock lock(mutex_);
   if (batches_.empty()) return;
   const std::uint64_t ticket = next_ticket_;
@@ -182,16 +202,16 @@ void Reaper::wait_for_other_threads() {
     return batches_.empty() || *batches_.begin() >= ticket;
   };
   if (wait_until(done, kFinalizerLimit)) return;
-  // Or each later synchronization would wait as long again.
+  // The batches are forgotten, or each later synchronization would wait as long again.
   lock.lock();
   batches_.erase(batches_.begin(), batches_.lower_bound(ticket));
 }
 
-void Reaper::settle() {
+void Reaper::release_due() {
   if (outstanding_.load() == 0 || !may_release()) return;
   // Another thread's batch may park again what it judged before our caller's synchronization.
   wait_for_other_threads();
-  // One that takes what is due from under us may hand some of it back, but nobody does so twice.
+  // A thread that takes what is due from under us may hand some of it back, but it never does so twice.
   for (int round = 0; round < 2; ++round) {
     const std::uint64_t returns = returns_.load();
     reap({.effort = Effort::query});
@@ -200,50 +220,49 @@ void Reaper::settle() {
   }
 }
 
-void Reaper::reap_in_passing() noexcept {
+void Reaper::release_in_passing() noexcept {
   if (outstanding_.load(std::memory_order_relaxed) == 0) return;
   const auto start = Clock::now();
-  if (start < next_passing_reap_.load(std::memory_order_relaxed)) return;
+  if (start < next_in_passing_.load(std::memory_order_relaxed)) return;
   reap({.effort = Effort::poll, .user_code = false});
   // However many streams there are to poll, this takes at most a tenth of the caller's time.
   const auto end = Clock::now();
-  next_passing_reap_.store(end + 9 * (end - start), std::memory_order_relaxed);
+  next_in_passing_.store(end + 9 * (end - start), std::memory_order_relaxed);
 }
 
 bool Reaper::wait_for_any() {
   std::vector<Use> earliest;
   std::unique_lock lock(mutex_);
   earliest.reserve(queues_.size());
-  for (const auto& [timeline, queue] : queues_)
-    earliest.push_back({timeline, queue.heap.front().count, false});
-  bool progressed = inbox_ != nullptr || batches_.size() > static_cast<std::size_t>(t_thread.batch_depth);
+  for (const auto& [timeline, queue] : queues_) earliest.push_back({timeline, queue.heap.front().number});
+  bool progressed = inbox_ != nullptr || batches_.size() > static_cast<std::size_t>(t_batches);
   lock.unlock();
   wait_until([&] {
     std::erase_if(earliest, [&](Use use) {
-      const Progress progress = use.timeline->check(use.count, Effort::query);
+      const Progress progress = use.timeline->query_progress(use.number, Effort::query);
       progressed |= progress == Progress::ended;
       return progress != Progress::pending;
     });
     return progressed || earliest.empty();
   });
-  settle();
+  release_due();
   return progressed;
 }
 
-std::vector<Use> Reaper::awaited_before(std::uint32_t era) {
+std::vector<Use> Reaper::awaited_before(std::uint32_t epoch) {
   std::vector<Use> awaited;
   const std::lock_guard lock(mutex_);
   for (const auto& [timeline, queue] : queues_) {
-    // Work from before a capture can be waited for even though the latest count cannot.
-    std::uint64_t submitted = 0;
+    // Work from before a capture can be waited for, even though a number that is not yet issued cannot.
+    std::uint64_t issued = 0;
     std::uint64_t later = 0;
     for (const Parked& parked : queue.heap) {
-      if (static_cast<std::int32_t>(era - parked.resource->era_) <= 0) continue;
-      std::uint64_t& latest = parked.count <= timeline->submitted() ? submitted : later;
-      latest = std::max(latest, parked.count);
+      if (static_cast<std::int32_t>(epoch - parked.resource->drain_epoch_) <= 0) continue;
+      std::uint64_t& latest = parked.number <= timeline->issued() ? issued : later;
+      latest = std::max(latest, parked.number);
     }
-    for (const std::uint64_t count : {submitted, later}) {
-      if (count > 0) awaited.push_back({timeline, count, false});
+    for (const std::uint64_t number : {issued, later}) {
+      if (number > 0) awaited.push_back({timeline, number});
     }
   }
   return awaited;
@@ -251,14 +270,14 @@ std::vector<Use> Reaper::awaited_before(std::uint32_t era) {
 
 void Reaper::drain() {
   if (const auto hook = before_drain.load()) hook();
-  const std::uint32_t era = era_.fetch_add(1) + 1;
+  const std::uint32_t epoch = drain_epoch_.fetch_add(1) + 1;
   for (bool again = true; again && may_release();) {
     const std::uint64_t arrivals = old_arrivals_.load();
     again = false;
-    for (const Use use : awaited_before(era)) again |= use.timeline->wait(use.count);
-    settle();
+    for (const Use use : awaited_before(epoch)) again |= use.timeline->wait(use.number);
+    release_due();
     if (const auto hook = finish_finalizers.load()) {
-      const Answerable answerable(era);
+      const DrainEpochScope epoch_scope(epoch);
       hook();
     }
     Cache::evict_everywhere([](const Resource&) { return true; });

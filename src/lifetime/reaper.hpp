@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -9,83 +10,88 @@
 #include <vector>
 
 #include "base/wait.hpp"
+#include "lifetime/parked_holders.hpp"
 #include "lifetime/retirement.hpp"
 
 namespace tenure::detail {
 
-// Keeps dead resources until their work has ended. Whoever synchronizes or allocates takes those that are
-// due, and so does a background thread, which sleeps without a timer while there are none.
+// Keeps dead resources until their work has ended. Whoever synchronizes or allocates releases those that are
+// due, and so does a background thread, which sleeps without a timer while nothing is parked.
 class Reaper {
  public:
   Reaper();
   static Reaper& get() noexcept { return immortal<Reaper>(); }
-  // How many drains have begun.
-  static std::uint32_t era() noexcept { return era_.load(std::memory_order_relaxed); }
+  // How many drains have begun. A drain waits only for what was dropped in an earlier epoch.
+  static std::uint32_t drain_epoch() noexcept { return drain_epoch_.load(std::memory_order_relaxed); }
+  // True if the calling thread is releasing what it has taken from here.
+  static bool is_reaping_on_this_thread() noexcept;
 
+  // Keeps the resource until that work has ended, and then retires it again.
   void park(Resource& resource, Use until) noexcept;
-  // For a thread that may not release anything itself, such as the driver's.
+  // Takes a resource from a thread that may not release it, such as the driver's.
   void defer(Resource& resource) noexcept;
   // Lets go of a hold on such a thread.
   static void drop_later(Hold<Resource> hold) noexcept;
 
   // Releases all whose work has ended, and waits for those that other threads are releasing.
-  void settle();
-  // Releases what is due, if that is cheap: it runs no user code, waits for nothing, and skips most calls.
-  void reap_in_passing() noexcept;
-  // Waits until something that is parked can be released, and releases it. False if there is nothing to wait
-  // for.
+  void release_due();
+  // Releases what is due if that is cheap: it runs no user code, waits for nothing, and often does nothing.
+  void release_in_passing() noexcept;
+  // Waits until some parked resource is due, and releases it. Returns false if there is nothing to wait for.
   bool wait_for_any();
   // Releases everything that was dropped before, and empties the caches.
   void drain();
-  // Runs as each drain begins, to take in what other processes have dropped.
-  static inline constinit std::atomic<void (*)() noexcept> before_drain{nullptr};
-  // For an interpreter that may leave finalizers, which a release on another thread set off, to this one.
-  static std::atomic<void (*)()> finish_finalizers;
-  std::size_t parked_bytes() const noexcept { return parked_bytes_.load(std::memory_order_relaxed); }
-  bool is_idle() const noexcept { return outstanding_.load() == 0; }
-
-  // Moves the process to `next`, and joins the background thread, unless that takes too long.
+  // Moves the process to the phase `next`, and joins the background thread, unless that takes too long.
   void stop(Phase next) noexcept;
+
+  bool is_idle() const noexcept { return outstanding_.load() == 0; }
+  // See ParkedHolders::uses_of_holders().
+  Uses uses_of_parked_holders(const Resource& resource);
+
+  // A hook that runs as each drain begins, to take in what other processes have dropped.
+  static inline constinit std::atomic<void (*)() noexcept> before_drain{nullptr};
+  // A hook that runs the finalizers which an interpreter has left to the draining thread.
+  static std::atomic<void (*)()> finish_finalizers;
 
  private:
   struct Parked {
-    std::uint64_t count;
+    std::uint64_t number;
     Resource* resource;
-    bool operator<(const Parked& other) const noexcept { return count > other.count; }
+    bool operator<(const Parked& other) const noexcept { return number > other.number; }
   };
   struct Queue {
-    std::vector<Parked> heap;  // The earliest count first.
+    std::vector<Parked> heap;  // The earliest number comes first.
     std::uint64_t latest = 0;
   };
 
-  // Needs mutex_.
+  // Counts a new arrival, and wakes or starts the background thread. Needs mutex_.
   void admit(Resource& resource) noexcept;
   void run_in_background();
-  void reap(Retirement::Policy policy) noexcept;
-  // Adds what is due to `list`, and counts all of that.
-  Resource* take_due(Resource* list, std::size_t& count) noexcept;
+  // Asks each timeline how far it is, and releases what is due as one batch.
+  void reap(Retirement::Options options) noexcept;
+  // Moves what is due to the front of `list`, and returns the new front. Needs mutex_.
+  Resource* take_due(Resource* list) noexcept;
   void wait_for_other_threads();
-  // For each timeline, the latest count that something of an era before `era` waits for.
-  std::vector<Use> awaited_before(std::uint32_t era);
+  // The work that resources from before `epoch` are parked behind.
+  std::vector<Use> awaited_before(std::uint32_t epoch);
 
-  static inline constinit std::atomic<std::uint32_t> era_{0};
+  static inline constinit std::atomic<std::uint32_t> drain_epoch_{0};
 
-  std::mutex mutex_;  // Never held across a driver call.
+  std::mutex mutex_;  // Guards all but the atomics. It is never held across a driver call.
   std::condition_variable wake_;
-  std::unordered_map<Timeline*, Queue> queues_;  // None is empty.
-  Resource* inbox_ = nullptr;
-  // The tickets of the threads that are releasing what they took from here.
-  std::set<std::uint64_t> batches_;
+  std::unordered_map<Timeline*, Queue> queues_;  // No queue is empty.
+  Resource* inbox_ = nullptr;                    // What defer() was given.
+  std::unique_ptr<ParkedHolders> holders_;       // Null until a close() asks, and again once it is stale.
+  std::set<std::uint64_t> batches_;              // A ticket for each batch that some thread is releasing.
   std::uint64_t next_ticket_ = 0;
   std::thread thread_;
   bool asleep_ = false;
   bool thread_ended_ = false;
 
-  std::atomic<std::size_t> outstanding_{0};  // Parked, in the inbox, or in a batch.
-  std::atomic<std::size_t> parked_bytes_{0};
-  std::atomic<std::uint64_t> old_arrivals_{0};  // Of resources that some drain is responsible for.
+  std::atomic<std::size_t> outstanding_{0};     // The resources that are parked, deferred or in a batch.
+  std::atomic<std::uint64_t> old_arrivals_{0};  // The arrivals that some drain has to wait for.
   std::atomic<std::uint64_t> returns_{0};       // The arrivals that came out of a batch.
-  std::atomic<Clock::time_point> next_passing_reap_{};
+  std::atomic<Clock::time_point> next_in_passing_{};
 };
 
 }  // namespace tenure::detail

@@ -1,23 +1,17 @@
 #include "lifetime/registry.hpp"
 
-#include <pthread.h>
-
-#include <algorithm>
 #include <array>
-#include <map>
 #include <mutex>
-#include <set>
 
 #include "base/interpreter.hpp"
-#include "base/text.hpp"
-#include "lifetime/timeline.hpp"
+#include "platform/fork.hpp"
 
 namespace tenure::detail {
 namespace {
 
-// Every resource that has not been released, in lists that threads seldom share.
+// The registry is several lists, so that threads seldom share one.
 struct alignas(64) Shard {
-  SpinLock lock;
+  std::mutex mutex;
   Resource* first = nullptr;
 };
 constinit std::array<Shard, 16> g_shards;
@@ -29,175 +23,45 @@ Shard& shard_of(const Resource& resource) {
 // A child that was forked before the driver was loaded goes on using the lists.
 [[gnu::constructor]] void keep_lists_whole_across_forks() {
   const auto lock = [] {
-    for (Shard& shard : g_shards) shard.lock.lock();
+    for (Shard& shard : g_shards) shard.mutex.lock();
   };
   const auto unlock = [] {
-    for (Shard& shard : g_shards) shard.lock.unlock();
+    for (Shard& shard : g_shards) shard.mutex.unlock();
   };
-  pthread_atfork(lock, unlock, unlock);
+  add_fork_hooks({.before = lock, .in_parent = unlock, .in_child = unlock});
 }
-
-std::uintptr_t id_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
-// Why a resource is alive. What holds an unlisted resource counts as holding whatever that one keeps.
-class Causes {
- public:
-  Causes(const Snapshot::Entry& entry, Snapshot::Holders& holders) {
-    std::set<const Snapshot::Entry*> seen;
-    for (std::vector<const Snapshot::Entry*> open{&entry}; !open.empty();) {
-      const Snapshot::Entry& held = *open.back();
-      open.pop_back();
-      const auto& next = holders[held.resource];
-      handles_ += held.handles;
-      if (held.holds > next.size()) outsiders_.insert(held.resource->outside_holder());
-      for (const Use use : held.resource->uses()) {
-        if (Snapshot::is_pending(use)) streams_.insert(id_of(use.timeline->stream()));
-      }
-      for (const Snapshot::Entry* holder : next) {
-        if (!seen.insert(holder).second) continue;
-        (holder->resource->has(Resource::kUnlisted) ? open : listed_).push_back(holder);
-      }
-    }
-  }
-
-  void explain(ResourceInfo& info) const {
-    const bool live = handles_ > 0 || !outsiders_.empty() || !listed_.empty();
-    info.state = live ? ResourceInfo::State::live : ResourceInfo::State::parked;
-    info.handles = handles_;
-    info.streams.assign(streams_.begin(), streams_.end());
-    std::map<std::string, std::size_t> labels;
-    for (const Snapshot::Entry* holder : listed_) {
-      const std::string name = holder->resource->name();
-      ++labels[cat(holder->resource->kind(), name.empty() ? "" : " (" + name + ")")];
-      info.holders.push_back(id_of(holder->resource));
-    }
-    if (handles_ > 0) info.held_by.push_back(handles_ == 1 ? "a handle" : cat(handles_, " handles"));
-    for (const auto& [label, count] : labels)
-      info.held_by.push_back(count == 1 ? label : cat(count, " x ", label));
-    for (const std::uintptr_t stream : streams_) info.held_by.push_back("work on stream " + hex(stream));
-    info.held_by.insert(info.held_by.end(), outsiders_.begin(), outsiders_.end());
-  }
-
- private:
-  std::size_t handles_ = 0;
-  std::set<std::string> outsiders_;  // For the holds that are no resource's.
-  std::set<std::uintptr_t> streams_;
-  std::vector<const Snapshot::Entry*> listed_;
-};
 
 }  // namespace
 
-constinit std::atomic<std::uint64_t> Snapshot::latest_{0};
+void register_resource(Resource& resource) noexcept { ResourceRegistry::add(resource); }
 
-void register_resource(Resource& resource) noexcept { Snapshot::add(resource); }
-
-void Snapshot::add(Resource& resource) noexcept {
+void ResourceRegistry::add(Resource& resource) noexcept {
   if (phase() == Phase::forked) return;
   resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
   Shard& shard = shard_of(resource);
-  const std::lock_guard lock(shard.lock);
+  const std::lock_guard lock(shard.mutex);
   resource.next_registered_ = std::exchange(shard.first, &resource);
   if (resource.next_registered_ != nullptr) resource.next_registered_->previous_registered_ = &resource;
 }
 
-void Snapshot::remove(Resource& resource) noexcept {
+void ResourceRegistry::remove(Resource& resource) noexcept {
   Shard& shard = shard_of(resource);
-  const std::lock_guard lock(shard.lock);
+  const std::lock_guard lock(shard.mutex);
   Resource* previous = resource.previous_registered_;
   (previous != nullptr ? previous->next_registered_ : shard.first) = resource.next_registered_;
   if (resource.next_registered_ != nullptr) resource.next_registered_->previous_registered_ = previous;
 }
 
-Snapshot::Snapshot(Purpose purpose) {
-  if (phase() == Phase::forked) return;
-  const bool mark = purpose == Purpose::collection;
-  if (mark) number_ = latest_.fetch_add(1) + 1;
+std::vector<Resource*> ResourceRegistry::pin_all() {
+  std::vector<Resource*> all;
   for (Shard& shard : g_shards) {
-    const std::lock_guard lock(shard.lock);
+    const std::lock_guard lock(shard.mutex);
     for (Resource* resource = shard.first; resource != nullptr; resource = resource->next_registered_) {
-      entries_.push_back({resource});
+      all.push_back(resource);
       resource->pin();
     }
   }
-  // All counts come before all edges. An edge that its target's count lacks is then a hold taken since the
-  // mark.
-  for (Entry& entry : entries_) {
-    auto& word = entry.resource->state_;
-    const std::uint64_t state = mark ? word.fetch_or(Resource::kUntouched) : word.load();
-    entry.handles = Resource::open(state) ? Resource::handles(state) : 0;
-    entry.holds = Resource::holds(state);
-  }
-  for (Entry& entry : entries_) {
-    const std::lock_guard lock(entry.resource->lock_);
-    for (Resource* parent : entry.resource->kept_) {
-      if (parent != nullptr) entry.kept.push_back(parent);
-    }
-  }
-}
-
-Snapshot::~Snapshot() {
-  if (phase() == Phase::forked) return;
-  for (const Entry& entry : entries_) entry.resource->unpin();
-}
-
-bool Snapshot::is_untouched(const Resource& resource) noexcept {
-  return (resource.state_.load() & Resource::kUntouched) != 0;
-}
-
-bool Snapshot::is_released(const Resource& resource) noexcept {
-  return resource.stage_.load() == Resource::Stage::released;
-}
-
-std::uint32_t Snapshot::handles(const Resource& resource) noexcept {
-  return Resource::handles(resource.state_.load());
-}
-
-bool Snapshot::is_pending(Use use) noexcept {
-  const Timeline& timeline = *use.timeline;
-  return !timeline.has_ended(use) && !(use.open_ended && timeline.has_ended(timeline.submitted()));
-}
-
-bool Snapshot::is_idle(const Resource& resource) { return std::ranges::none_of(resource.uses(), is_pending); }
-
-void Snapshot::learn_what_has_ended(const Resource& resource) {
-  for (const Use use : resource.uses()) {
-    if (use.timeline->has_ended(use)) continue;
-    use.timeline->check(use.open_ended ? use.timeline->submitted() + 1 : use.count, Timeline::Effort::query);
-  }
-}
-
-Snapshot::Holders Snapshot::holders() const {
-  Holders holders;
-  for (const Entry& entry : entries_) {
-    for (const Resource* parent : entry.kept) holders[parent].push_back(&entry);
-  }
-  return holders;
-}
-
-std::vector<ResourceInfo> Snapshot::describe() const {
-  Holders holders = this->holders();
-  std::vector<ResourceInfo> infos;
-  for (const Entry& entry : entries_) {
-    const Resource& resource = *entry.resource;
-    if (resource.has(Resource::kUnlisted) || is_released(resource)) continue;
-    const char* origin = resource.origin_.load();
-    ResourceInfo& info = infos.emplace_back(ResourceInfo{.id = id_of(&resource),
-                                                         .kind = resource.kind(),
-                                                         .name = resource.name(),
-                                                         .bytes = resource.bytes(),
-                                                         .origin = origin != nullptr ? origin : ""});
-    if (resource.stage_.load() == Resource::Stage::cached) {
-      info.state = ResourceInfo::State::cached;
-      info.held_by = {"a cache"};
-    } else {
-      Causes(entry, holders).explain(info);
-    }
-  }
-  std::ranges::sort(infos, [](const ResourceInfo& left, const ResourceInfo& right) {
-    return std::tie(left.state, right.bytes, left.kind, left.name, left.id) <
-           std::tie(right.state, left.bytes, right.kind, right.name, right.id);
-  });
-  return infos;
+  return all;
 }
 
 }  // namespace tenure::detail

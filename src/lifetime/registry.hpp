@@ -1,62 +1,18 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-#include <unordered_map>
 #include <vector>
 
 #include "lifetime/resource.hpp"
-#include "tenure/lifetime.hpp"
 
 namespace tenure::detail {
 
-// A picture of who holds whom, for report() and for Python's collector. It keeps the records, not the
-// resources.
-class Snapshot {
+// The list of every resource that has not been released. It keeps none of them alive.
+class ResourceRegistry {
  public:
-  struct Entry {
-    Resource* resource;
-    std::uint32_t handles;  // Zero once closed.
-    std::uint32_t holds;
-    // Those that are no entry's resource were made since, and may not be followed.
-    std::vector<Resource*> kept;
-  };
-
-  using Holders = std::unordered_map<const Resource*, std::vector<const Entry*>>;
-
-  enum class Purpose { report, collection };
-  explicit Snapshot(Purpose purpose);
-  Snapshot(const Snapshot&) = delete;
-  Snapshot& operator=(const Snapshot&) = delete;
-  ~Snapshot();
-
-  // The number of the latest snapshot for a collection.
-  static std::uint64_t latest() noexcept { return latest_.load(); }
-  std::uint64_t number() const noexcept { return number_; }
-  const std::vector<Entry>& entries() const noexcept { return entries_; }
-  // For each resource, the entries that keep it.
-  Holders holders() const;
-  std::vector<ResourceInfo> describe() const;
-
-  // After a snapshot for a collection: whether the resource has gained no hold or handle since, and keeps no
-  // others.
-  static bool is_untouched(const Resource& resource) noexcept;
-  static bool is_released(const Resource& resource) noexcept;
-  static bool is_pending(Use use) noexcept;
-  static bool is_idle(const Resource& resource);
-  // Asks the driver about the work that uses the resource, without waiting.
-  static void learn_what_has_ended(const Resource& resource);
-  // Closed ones too.
-  static std::uint32_t handles(const Resource& resource) noexcept;
-
   static void add(Resource& resource) noexcept;
   static void remove(Resource& resource) noexcept;
-
- private:
-  static std::atomic<std::uint64_t> latest_;
-
-  std::uint64_t number_ = 0;
-  std::vector<Entry> entries_;
+  // All the resources, each with a pin that the caller has to take off.
+  static std::vector<Resource*> pin_all();
 };
 
 }  // namespace tenure::detail

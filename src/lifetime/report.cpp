@@ -3,9 +3,9 @@
 #include <array>
 #include <set>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
-#include "lifetime/registry.hpp"
+#include "driver/calling_thread.hpp"
+#include "lifetime/snapshot.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {
@@ -93,7 +93,7 @@ std::string summary_of(const Resources& resources) {
 Resources report() {
   const Snapshot snapshot(Snapshot::Purpose::report);
   if (may_release() && !called_by_driver()) {
-    for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::learn_what_has_ended(*entry.resource);
+    for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::query_uses(*entry.resource);
   }
   return snapshot.describe();
 }

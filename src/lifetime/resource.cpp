@@ -1,27 +1,25 @@
 #include "lifetime/resource.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/text.hpp"
 #include "driver/context_state.hpp"
-#include "lifetime/cache.hpp"
+#include "lifetime/context_owner.hpp"
 #include "lifetime/exit.hpp"
-#include "lifetime/registry.hpp"
 #include "lifetime/retirement.hpp"
 #include "lifetime/timeline.hpp"
 
 namespace tenure::detail {
 
-Resource::Resource(ContextState* context, unsigned traits) : traits_(traits), context_(context) {
-  if (has(kCallsDriver)) guard_exit();
-  Resource* keeper = context != nullptr && !has(kPermanent) ? context->keeper.load() : nullptr;
-  if (keeper == nullptr) return;
-  if (!keeper->try_hold_alive()) context->throw_lost();
-  kept_.push_back(keeper);
+Resource::Resource(ContextState* context, Release release, Visibility visibility)
+    : context_(context), release_(release), visibility_(visibility) {
+  if (context != nullptr || release == Release::driver || release == Release::stalling) guard_exit();
+  // A view's first parent has to be the whole, which holds the context already.
+  if (context == nullptr || release == Release::view || visibility == Visibility::permanent) return;
+  if (Hold<Resource> owner = hold_owning_resource(*context)) kept_.push_back(owner.leak());
 }
 
-// Only a constructor that threw leaves anything kept.
+// A release empties kept_, so it has something here only if a subclass's constructor threw.
 Resource::~Resource() {
   for (Resource* parent : kept_) {
     if (parent != nullptr) parent->drop_hold();
@@ -34,55 +32,47 @@ Resource::~Resource() {
   throw ClosedError(cat("this ", kind(), label.empty() ? "" : " (" + label + ")", " has been closed"));
 }
 
-std::size_t Resource::keep(Resource& parent) {
-  const std::lock_guard lock(lock_);
-  kept_.push_back(&parent);
-  parent.add_hold();
-  return kept_.size() - 1;
-}
-
 std::size_t Resource::keep_hold(Hold<Resource> parent) {
-  const std::lock_guard lock(lock_);
+  const std::lock_guard lock(mutex_);
   kept_.push_back(parent.get());
   parent.leak();
   return kept_.size() - 1;
 }
 
+void Resource::keep_holds(std::span<Resource*> parents) {
+  const std::lock_guard lock(mutex_);
+  if (const std::size_t needed = kept_.size() + parents.size(); needed > kept_.capacity())
+    kept_.reserve(std::max(needed, 2 * kept_.size()));
+  for (Resource*& parent : parents) kept_.push_back(std::exchange(parent, nullptr));
+}
+
+void Resource::keep_if_open(std::span<Resource* const> parents) {
+  const std::lock_guard lock(mutex_);
+  kept_.reserve(kept_.size() + parents.size());
+  for (Resource* parent : parents) {
+    if (!parent->try_hold()) parent->throw_closed();
+    kept_.push_back(parent);
+  }
+}
+
 Hold<Resource> Resource::replace(std::size_t slot, Resource* parent) noexcept {
   if (parent != nullptr) parent->add_hold();
-  touched(state_.load());
-  const std::lock_guard lock(lock_);
+  note_touched(state_.load());
+  const std::lock_guard lock(mutex_);
   return Hold<Resource>::adopt(std::exchange(kept_[slot], parent));
 }
 
-std::unique_lock<SpinLock> Resource::lock_uses() const noexcept {
-  std::unique_lock lock(lock_);
-  if (bias_.load(std::memory_order_relaxed) != 0)
-    spin_while([&] { return uses_[0].timeline->is_restamping(); });
-  return lock;
-}
-
-inline void Resource::add_use(Use use) {
-  // Mostly it is used again where it was used last.
-  if (!uses_.empty() && uses_[0].timeline == use.timeline && !uses_[0].open_ended &&
-      use.count >= uses_[0].count) [[likely]] {
-    uses_[0] = use;
-    bias_.store(use.open_ended || passes_stamps_on() ? 0 : use.timeline->number(), std::memory_order_release);
-    return;
-  }
-  bias_.store(0, std::memory_order_relaxed);
-  merge_use(use);
-}
-
-[[gnu::noinline]] void Resource::merge_use(Use use) {
+void Resource::add_use(Use use) {
+  // The whole gets the stamp at once, so that an export of the whole follows this work too.
+  if (release_policy() == Release::view) kept_[0]->stamp(use);
   for (Use& known : uses_) {
     if (known.timeline != use.timeline) continue;
-    if (use.count > known.count) {
-      if (known.open_ended && known.timeline->has_ended(known)) [[unlikely]]
-        known.open_ended = false;
-      known.count = use.count;
+    if (use.number > known.number) {
+      // The timeline may serve another stream by now, which the old reach says nothing about.
+      if (known.is_open_ended() && known.timeline->has_ended(known)) known.reach = Reach::operation;
+      known.number = use.number;
     }
-    known.open_ended |= use.open_ended;
+    if (use.reach > known.reach) known.reach = use.reach;
     std::swap(known, uses_[0]);
     return;
   }
@@ -93,23 +83,21 @@ inline void Resource::add_use(Use use) {
   uses_.push_back(use);
 }
 
-[[gnu::hot]] void Resource::stamp(Use use) {
-  const auto lock = lock_uses();
+void Resource::stamp(Use use) {
+  const std::lock_guard lock(mutex_);
   add_use(use);
 }
 
-[[gnu::hot, gnu::noinline]] bool Resource::stamp_if_open(Use use) {
-  const auto lock = lock_uses();
+bool Resource::stamp_if_open(Use use) {
+  const std::lock_guard lock(mutex_);
   if (is_closed() || (context_ != nullptr && context_->known_lost())) [[unlikely]]
     return false;
   add_use(use);
-  // At once, and not only when the view dies: an export of the whole must follow this work.
-  if (passes_stamps_on()) kept_[0]->stamp(use);
   return true;
 }
 
 Uses Resource::uses() const {
-  const auto lock = lock_uses();
+  const std::lock_guard lock(mutex_);
   return uses_;
 }
 
@@ -130,53 +118,42 @@ bool Resource::try_hold_alive() noexcept {
 }
 
 void Resource::drop_hold() noexcept {
-  if (subtract_hold()) retire(*this);
+  if (subtract_hold()) Retirement::retire(*this);
 }
 
 void Resource::add_handle() noexcept {
   const std::uint64_t before = state_.fetch_add(kHandle);
   if (handles(before) == 0 && (before & kClosed) != 0) pin();
-  touched(before);
+  note_touched(before);
 }
 
-bool Resource::become_handle() noexcept {
+bool Resource::try_become_handle() noexcept {
   std::uint64_t alone = kHold;
   return state_.compare_exchange_strong(alone, kHandle);
 }
 
-[[gnu::hot]] void Resource::drop_handle() noexcept {
-  // With the only handle, nobody else can reach it, since no table points to what recycles.
-  if (has(kRecycles) && (state_.load() & ~kUntouched) == kHandle && may_release()) {
-    state_.store(0, std::memory_order_relaxed);
-    stage_.store(Stage::released, std::memory_order_relaxed);
-    if (recycle()) return;
-    stage_.store(Stage::held, std::memory_order_relaxed);
-    return retire(*this);
-  }
-  subtract_handle();
-}
-
-[[gnu::noinline]] void Resource::subtract_handle() noexcept {
+void Resource::drop_handle() noexcept {
   std::uint64_t before = state_.load();
   std::uint64_t after = 0;
   bool notify = false;
   do {
-    notify = has(kNoticesAbandon) && open(before) && handles(before) == 1;
+    // The last handle turns into a hold for the length of on_last_handle().
+    notify = open(before) && handles(before) == 1 && holds(before) > 0;
     after = before - kHandle + (notify ? kHold : 0);
   } while (!state_.compare_exchange_weak(before, after));
 
   if (notify) {
-    if (may_release()) abandoned();
+    if (may_release()) on_last_handle();
     drop_hold();
   } else if ((after & kClosed) != 0) {
     if (handles(after) == 0) unpin();
   } else if (!alive(after)) {
-    retire(*this);
+    Retirement::retire(*this);
   }
 }
 
 Hold<Resource> Resource::mark_closed() noexcept {
-  pin();  // For the handles, which are about to stop keeping it alive.
+  pin();  // This pin is for the handles, which are about to stop keeping the resource alive.
   std::uint64_t state = state_.load();
   do {
     if (open(state)) continue;
@@ -191,7 +168,5 @@ void Resource::unpin() noexcept {
   if (pins_.load(std::memory_order_acquire) == 1 || pins_.fetch_sub(1, std::memory_order_acq_rel) == 1)
     delete this;
 }
-
-Cache* Resource::cache() noexcept { return has(kStallsDevice) ? &Cache::stalling() : nullptr; }
 
 }  // namespace tenure::detail

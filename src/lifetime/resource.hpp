@@ -1,22 +1,11 @@
 // Note [Lifetime]
 // A resource is alive while it has an open handle or a hold. Handles are the user's, and close() ends them
 // all. Holds are ours: a child's on its parent, a graph's on an argument, a call's on what it works with.
-// Pending work takes neither. It stamps the resource with a place on a timeline, and the stamps are read when
-// the resource dies: it is released at once, or parked until they have passed (retirement.hpp). The record
-// outlasts all that for as long as a closed handle or a snapshot points to it.
+// Pending work takes neither. It stamps the resource with its number on a timeline, and the stamps are read
+// when the resource dies: it is released at once, or parked until that work has ended (retirement.hpp). The
+// C++ object, which we call the record, outlasts all that while a closed handle or a table points to it.
 //
-// Note [Locks]
-// Outermost first: the interpreter's lock, an object's own mutex (but see Note [Graphs]), a timeline's
-// submission mutex, its state mutex, the reaper's mutex, spin locks. A mutex that is held across a driver
-// call is waited for only while GilRelease. Letting go of a Hold or a Handle can run a release, and so user
-// code: do it under no lock.
-//
-// Note [Restamping]
-// Loops use the same resources on the same stream, and a lock for each would be most of a launch's cost. So a
-// resource that a timeline has stamped twice in a row is biased towards it. A submission that has that
-// timeline's mutex, with its flag raised, then moves the stamp on without the resource's lock, unless it sees
-// that locked or the resource closed. Whoever takes the lock waits for the flag to fall. Each side announces
-// itself before it looks at the other, so at least one of them gives way.
+// docs/design.md has the glossary, the order of the locks, and an example of a new resource.
 #pragma once
 
 #include <atomic>
@@ -28,130 +17,127 @@
 #include <utility>
 
 #include "base/small_vector.hpp"
-#include "base/spin_lock.hpp"
+#include "lifetime/hold.hpp"
+#include "lifetime/use.hpp"
 
 namespace tenure::detail {
 
-class Cache;
+class Block;
 class ContextState;
-class Timeline;
-template <class T>
-class Hold;
 
-// The last work on one timeline that uses a resource.
-struct Use {
-  Timeline* timeline;
-  std::uint64_t count : 63;
-  std::uint64_t open_ended : 1;  // Covers, too, whatever is queued on that stream until the resource dies.
+// What a resource's release() does, which decides where and when it runs.
+enum class Release : std::uint8_t {
+  // It calls the driver. It runs in a DriverScope, and not at all once the resource's context is lost.
+  driver,
+  // It calls the driver, which waits for the whole device. It is put off until that costs nothing.
+  stalling,
+  // It needs neither the driver nor the interpreter, or there is nothing to release but the parents.
+  plain,
+  // It runs the user's code: with the interpreter's lock, in the resource's context if there is one, and
+  // never
+  // inside an allocation.
+  user_code,
+  // There is none: the resource is a part of its first parent, which gets all its stamps.
+  view,
 };
-using Uses = SmallVector<Use, 2>;
 
-// Which cached resources can stand in for each other.
-struct CacheKey {
-  const void* source = nullptr;
-  std::size_t size = 0;
-  bool operator==(const CacheKey&) const = default;
+// How a resource appears to the user.
+enum class Visibility : std::uint8_t {
+  listed,     // report() has a row for it.
+  unlisted,   // It has nothing of its own that is worth a row.
+  permanent,  // It is unlisted and shared by the whole process, so close() does nothing.
 };
 
 class Resource {
  public:
-  enum Trait : std::uint16_t {
-    kCallsDriver = 1,      // release() runs in a DriverScope, and not at all once the context is lost.
-    kStallsDevice = 2,     // release() waits for the whole device, so it is put off until that costs nothing.
-    kRunsUserCode = 4,     // release() runs with the interpreter's lock, and never inside an allocation.
-    kView = 8,             // Part of the first resource that it keeps, which inherits its stamps.
-    kUnlisted = 16,        // Holds nothing of its own worth reporting.
-    kPermanent = 32,       // Shared by the whole process: close() does nothing.
-    kNoticesAbandon = 64,  // Wants abandoned() called.
-    kHostReaches = 128,   // Its next user may be the host, which no stream orders: its work has to end first.
-    kStampsLate = 256,    // A view whose whole needs its stamps only when it dies.
-    kSynchronizes = 512,  // The stream of an open-ended use has to fall idle, and the driver to see it so.
-    kRecycles = 1024,     // Is never stamped and is in no table, so that a drop may try recycle().
-  };
-
   Resource(const Resource&) = delete;
   Resource& operator=(const Resource&) = delete;
 
-  // These four are read by any thread at any time, so they depend only on what the constructor set.
+  // How reports and errors describe the resource. Any thread may ask at any time, after the release too, so
+  // the answers depend only on what the constructor set.
   virtual const char* kind() const noexcept = 0;
   virtual std::string name() const { return {}; }
   virtual std::size_t bytes() const noexcept { return 0; }
-  // What a report says of a hold that is no resource's.
+  // What a report says of a hold that belongs to no other resource.
   virtual const char* outside_holder() const noexcept { return "another library, or a call in progress"; }
 
+  // Null for a resource that belongs to no context.
   ContextState* context() const noexcept { return context_; }
-  bool has(Trait trait) const noexcept { return (traits_ & trait) != 0; }
+  Release release_policy() const noexcept { return release_.load(std::memory_order_relaxed); }
+  Visibility visibility() const noexcept { return visibility_; }
   bool is_closed() const noexcept { return (state_.load() & kClosed) != 0; }
   bool has_open_handle() const noexcept { return open(state_.load()); }
   bool is_alive() const noexcept { return alive(state_.load()); }
+  std::uint32_t hold_count() const noexcept { return holds(state_.load()); }
   [[noreturn]] void throw_closed() const;
 
   // Holds `parent`, which the caller must be holding, until this resource has been released. Returns the
-  // slot.
-  std::size_t keep(Resource& parent);
-  // The same in exchange for a hold. An empty one makes an empty slot.
+  // number of the slot that the parent is in.
+  std::size_t keep(Resource& parent) { return keep_hold(Hold<Resource>(parent)); }
+  // Keeps a parent in exchange for a hold on it. An empty hold makes an empty slot.
   std::size_t keep_hold(Hold<Resource> parent);
-  // Puts another resource, or none, in a slot. Returns what was there, to be dropped outside any lock.
+  // Keeps several parents in exchange for the caller's holds on them, and sets the pointers to null.
+  void keep_holds(std::span<Resource*> parents);
+  // Keeps several parents that the caller has only handles to. Throws if one is closed.
+  void keep_if_open(std::span<Resource* const> parents);
+  // Puts another parent, or none, in a slot. Returns what was there, to be dropped outside any lock.
   [[nodiscard]] Hold<Resource> replace(std::size_t slot, Resource* parent) noexcept;
 
-  // Notes that work up to `count` on `timeline` uses this resource. The caller holds the resource.
+  // Notes that some work uses this resource. The caller holds the resource.
   void stamp(Use use);
-  // The same for a caller that has only a handle. False if it is closed, or its context lost. Racing with
-  // close(), either this returns false or the close sees the stamp.
+  // Stamps a resource that the caller has only a handle to. Returns false if it is closed, or its context
+  // lost. In a race with close(), either this returns false or the close sees the stamp.
   [[nodiscard]] bool stamp_if_open(Use use);
   Uses uses() const;
 
-  // Only a caller with a hold may add one; one with a handle must try, which fails once closed.
-  void add_hold() noexcept { touched(state_.fetch_add(kHold)); }
+  // The counting behind Hold. Only a caller that has a hold may add another.
+  void add_hold() noexcept { note_touched(state_.fetch_add(kHold)); }
+  // For a caller that has a handle. Fails once the resource is closed.
   [[nodiscard]] bool try_hold() noexcept;
-  // The same for a record that a table or a snapshot points to: it fails once the resource has died.
+  // For a record that a table points to. Fails once the resource has died.
   [[nodiscard]] bool try_hold_alive() noexcept;
   void drop_hold() noexcept;
 
  protected:
-  explicit Resource(ContextState* context, unsigned traits);
+  // A resource in a context that we have created holds that context too.
+  explicit Resource(ContextState* context, Release release = Release::driver,
+                    Visibility visibility = Visibility::listed);
   virtual ~Resource();
 
-  // What is in a slot. Nothing may be replacing it: so, for the methods below, or under a lock of the
-  // subclass's.
+  // Gives the resource back. It runs once, after all work that uses the resource, and with the parents still
+  // alive. It also runs if the driver's object was never made. What it throws reaches the user.
+  virtual void release() {}
+
+  // Few resources need what follows.
+
+  // Runs in place of a release() that would call the driver, once the context and its objects are gone.
+  virtual void release_without_context() {}
+  // Runs when the user closes the resource, or drops its last handle while it still has holds. A resource
+  // that is held by a cache of its own empties the cache here.
+  virtual void on_last_handle() noexcept {}
+  // Not null for memory, which has rules of its own (block.hpp).
+  virtual Block* as_block() noexcept { return nullptr; }
+  // For a resource whose policy depends on whether the driver's object was made. Call it before the first
+  // handle exists.
+  void set_release_policy(Release release) noexcept { release_.store(release, std::memory_order_relaxed); }
+  // The parents. The caller makes sure that no other thread is adding or replacing one.
   Resource* kept(std::size_t slot) const noexcept { return kept_[slot]; }
   std::span<Resource* const> kept() const noexcept { return {kept_.data(), kept_.size()}; }
-
-  // Gives the resource back. Runs once, with its parents still alive, also if construction was left
-  // unfinished.
-  virtual void release() {}
-  // Runs in place of release() once the context is lost, and the driver's objects with it.
-  virtual void release_without_context() {}
-  // Releases it without calling the driver, if that is possible, in place of release(). Not tried by close().
-  virtual bool release_quickly() noexcept { return false; }
-  // The stream on which release() queues its work, which must not be capturing then. That stream's work need
-  // not be waited for, unless the release is user code, which we cannot trust to keep the order.
-  virtual Timeline* release_timeline() const noexcept { return nullptr; }
-  // Where it may wait for reuse after a drop, instead of being released.
-  virtual Cache* cache() noexcept;
-  virtual CacheKey cache_key() const noexcept { return {}; }
-  // It is about to be offered to that cache, which may refuse.
-  virtual void entering_cache() noexcept {}
-  // Takes a record that has just been dropped, for Access::revive(), and returns true. It counts as released,
-  // so it may keep nothing.
-  virtual bool recycle() noexcept { return false; }
-  // The last handle is gone or closed. Holds may remain.
-  virtual void abandoned() noexcept {}
 
  private:
   friend struct Access;
   friend class Cache;
-  friend class Snapshot;
+  friend class ParkedHolders;
   friend class Reaper;
+  friend class ResourceRegistry;
   friend class Retirement;
-  friend class Timeline;
-  friend void retire(Resource& resource) noexcept;
+  friend class Snapshot;
 
-  // One word, so that exactly one operation sees the resource die.
+  // state_ has the holds, the handles and two flags in one word, so that exactly one thread sees the death.
   static constexpr std::uint64_t kHold = 1;
   static constexpr std::uint64_t kHandle = std::uint64_t{1} << 31;
   static constexpr std::uint64_t kClosed = std::uint64_t{1} << 62;
-  // No new hold or handle since a snapshot.
+  // A snapshot for Python's collector sets this flag, and any new hold or handle clears it.
   static constexpr std::uint64_t kUntouched = std::uint64_t{1} << 63;
   static std::uint32_t holds(std::uint64_t state) noexcept { return state % kHandle; }
   static std::uint32_t handles(std::uint64_t state) noexcept { return state % kClosed / kHandle; }
@@ -160,81 +146,40 @@ class Resource {
 
   enum class Stage : std::uint8_t { held, cached, released };
 
-  void touched(std::uint64_t state) noexcept {
+  void note_touched(std::uint64_t state) noexcept {
     if ((state & kUntouched) != 0) [[unlikely]]
       state_.fetch_and(~kUntouched);
   }
-  // The way to lock for uses_.
-  std::unique_lock<SpinLock> lock_uses() const noexcept;
-  bool passes_stamps_on() const noexcept { return has(kView) && !has(kStampsLate); }
+  // Needs mutex_.
   void add_use(Use use);
-  void merge_use(Use use);
   void add_handle() noexcept;
-  // Turns the caller's hold into the first handle. False, and nothing done, if others have a hold or a
-  // handle.
-  bool become_handle() noexcept;
+  // Turns the caller's hold into the first handle. Does nothing, and returns false, if others have either.
+  bool try_become_handle() noexcept;
   void drop_handle() noexcept;
-  void subtract_handle() noexcept;
-  // Ends the handles, and returns a hold in their place. Empty if they were ended already.
+  // Ends the handles, and returns a hold in their place. The hold is empty if they were ended already.
   Hold<Resource> mark_closed() noexcept;
-  // True if that was the last thing that kept it alive.
+  // Returns true if the resource has died of it. The caller then has to retire it.
   bool subtract_hold() noexcept { return !alive(state_.fetch_sub(kHold) - kHold); }
+  // A pin keeps the record, but not the resource.
   void pin() noexcept { pins_.fetch_add(1, std::memory_order_relaxed); }
   void unpin() noexcept;
 
   std::atomic<std::uint64_t> state_{kHold};
-  // Of the record: one until released, one for all closed handles, one for each snapshot or table.
-  std::atomic<std::uint32_t> pins_{1};
-  const std::uint16_t traits_;
-  std::atomic<Stage> stage_{Stage::held};
-  mutable SpinLock lock_;  // Guards uses_ and kept_.
-  Uses uses_;
-  SmallVector<Resource*, 2> kept_;
   ContextState* const context_;
-  std::atomic<std::uint32_t> bias_{0};  // The number of uses_[0]'s timeline, if that may restamp it.
-  std::uint32_t era_ = 0;     // Once dead: how many drains had begun when it, or what held it, was dropped.
-  Resource* next_ = nullptr;  // Once dead: the next in whichever list has it.
+  // One pin lasts until the release, one stands for all closed handles, and each snapshot or table has one.
+  std::atomic<std::uint32_t> pins_{1};
+  std::atomic<Release> release_;
+  const Visibility visibility_;
+  std::atomic<Stage> stage_{Stage::held};
+  mutable std::mutex mutex_;  // Guards uses_ and kept_.
+  Uses uses_;                 // At most one for each timeline, the latest first.
+  SmallVector<Resource*, 2> kept_;
+  Resource* next_ = nullptr;  // Once dead: the next resource in whichever list has this one.
   Resource* previous_registered_ = nullptr;
   Resource* next_registered_ = nullptr;
-  std::atomic<const char*> origin_{nullptr};
-};
-
-// Keeps a resource from being released, closed or not.
-template <class T>
-class Hold {
- public:
-  Hold() = default;
-  // From a resource that the caller is holding.
-  explicit Hold(T& resource) noexcept : resource_(&resource) { resource.add_hold(); }
-  Hold(const Hold& other) noexcept : resource_(other.resource_) {
-    if (resource_ != nullptr) resource_->add_hold();
-  }
-  Hold(Hold&& other) noexcept : resource_(other.leak()) {}
-  template <class Derived>
-  Hold(Hold<Derived>&& other) noexcept : resource_(other.leak()) {}
-  Hold& operator=(Hold other) noexcept {
-    std::swap(resource_, other.resource_);
-    return *this;
-  }
-  ~Hold() {
-    if (resource_ != nullptr) resource_->drop_hold();
-  }
-
-  // Takes over a hold that has been counted already.
-  static Hold adopt(T* resource) noexcept {
-    Hold hold;
-    hold.resource_ = resource;
-    return hold;
-  }
-  T* leak() noexcept { return std::exchange(resource_, nullptr); }
-
-  T* get() const noexcept { return resource_; }
-  T& operator*() const noexcept { return *resource_; }
-  T* operator->() const noexcept { return resource_; }
-  explicit operator bool() const noexcept { return resource_ != nullptr; }
-
- private:
-  T* resource_ = nullptr;
+  std::atomic<const char*> origin_{nullptr};  // The line that made it, while tracing is on.
+  // Once dead: how many drains had begun when it, or the resource that held it, was dropped.
+  std::uint32_t drain_epoch_ = 0;
 };
 
 void register_resource(Resource& resource) noexcept;

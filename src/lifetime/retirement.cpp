@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <mutex>
-#include <vector>
 
 #include "base/text.hpp"
 #include "base/wait.hpp"
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
+#include "lifetime/block.hpp"
 #include "lifetime/cache.hpp"
 #include "lifetime/finalizer_scope.hpp"
 #include "lifetime/reaper.hpp"
@@ -25,59 +25,52 @@ constexpr int kMaxDepth = 16;
 // How long close() gives the device to fall idle before it leaves a stalling release for later.
 constexpr auto kIdleGrace = std::chrono::milliseconds(20);
 
-// Turns an open-ended use into one of everything that is on its stream now.
-bool bound(Use& use) noexcept {
-  if (use.timeline->has_ended(use)) return false;
-  if (use.open_ended) use = {use.timeline, use.timeline->submitted() + 1, false};
-  return true;
+struct RunsOnThread {
+  int depth = 0;                  // How many runs are on the stack.
+  std::uint32_t drain_epoch = 0;  // That of the resource that the innermost run is working on.
+  Resource* overflow = nullptr;   // What was dropped past kMaxDepth.
+};
+constinit thread_local RunsOnThread t_runs;
+
+// The work that a dead resource has to wait for on account of `use`, if any.
+std::optional<Use> pending_work(Use use) noexcept {
+  if (use.timeline->has_ended(use)) return std::nullopt;
+  return use.is_open_ended() ? use.timeline->everything_queued() : use;
 }
 
-void wait_for_work(const Resource& resource) {
-  for (Use use : resource.uses()) {
-    if (bound(use)) use.timeline->wait(use.count);
+void wait_for_uses(const Uses& uses) {
+  for (const Use use : uses) {
+    if (const auto work = pending_work(use)) work->timeline->wait(work->number);
   }
 }
 
-// The resources that hold this one, directly or not. None if the user can still reach any of them.
-std::vector<const Resource*> dropped_holders(const Snapshot& snapshot, const Resource& resource) {
-  Snapshot::Holders holders = snapshot.holders();
-  std::vector<const Resource*> found{&resource};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const Snapshot::Entry* holder : std::exchange(holders[found[next]], {})) {
-      if (holder->handles > 0) return {};
-      found.push_back(holder->resource);
-    }
-  }
-  found.erase(found.begin());
-  return found;
-}
-
-// Pending work defers a release just as well through a parked graph or child.
-void wait_for_dropped_holders(const Resource& resource) {
-  const Snapshot snapshot(Snapshot::Purpose::report);
-  const std::vector<const Resource*> holders = dropped_holders(snapshot, resource);
-  for (const Resource* holder : holders) wait_for_work(*holder);
-  if (!holders.empty()) Reaper::get().settle();
+// Pending work puts a release off just as well through a parked graph or child.
+void wait_for_parked_holders(const Resource& resource) {
+  Reaper& reaper = Reaper::get();
+  if (resource.hold_count() == 1 || reaper.is_idle()) return;
+  reaper.release_due();
+  const Uses uses = reaper.uses_of_parked_holders(resource);
+  wait_for_uses(uses);
+  if (!uses.empty()) reaper.release_due();
 }
 
 }  // namespace
 
-void Retirement::date(Resource& resource) noexcept {
-  resource.era_ = t_thread.cleanup_depth > 0 ? t_thread.era : Reaper::era();
+void Retirement::note_death(Resource& resource) noexcept {
+  resource.drain_epoch_ = t_runs.depth > 0 ? t_runs.drain_epoch : Reaper::drain_epoch();
   resource.next_ = nullptr;
 }
 
-[[gnu::noinline]] void retire(Resource& resource) noexcept {
+[[gnu::noinline]] void Retirement::retire(Resource& resource) noexcept {
   if (!may_release()) return;
-  Retirement::date(resource);
-  ThreadState& thread = t_thread;
+  note_death(resource);
   if (called_by_driver()) {
     Reaper::get().defer(resource);
-  } else if (thread.cleanup_depth >= kMaxDepth) {
-    resource.next_ = std::exchange(thread.overflow, &resource);
+  } else if (t_runs.depth >= kMaxDepth) {
+    resource.next_ = std::exchange(t_runs.overflow, &resource);
   } else {
     // What a sync() or the exit sets free has no later chance to find out that its work is over.
-    const bool last_chance = thread.batch_depth > 0 || phase() == Phase::exiting;
+    const bool last_chance = Reaper::is_reaping_on_this_thread() || phase() == Phase::exiting;
     Retirement(&resource, {.effort = last_chance ? Effort::query : Effort::fence}).run();
   }
 }
@@ -88,12 +81,12 @@ void Retirement::close(Hold<Resource> last, bool wait) {
     return;
   }
   if (wait) {
-    wait_for_work(*last);
-    if (Resource::holds(last->state_.load()) > 1 && !Reaper::get().is_idle()) wait_for_dropped_holders(*last);
+    wait_for_uses(last->uses());
+    wait_for_parked_holders(*last);
   }
   Resource& resource = *last.leak();
   if (!resource.subtract_hold()) return;
-  date(resource);
+  note_death(resource);
   Retirement retirement(&resource, {.effort = Effort::query,
                                     .stall = wait ? Stall::always : Stall::if_idle,
                                     .reuse = false,
@@ -111,18 +104,19 @@ void Retirement::evict(Resource* list, bool may_stall) noexcept {
   resume(list, {.stall = may_stall ? Stall::always : Stall::never, .reuse = false});
 }
 
-void Retirement::resume(Resource* list, Policy policy) noexcept {
-  if (list != nullptr) Retirement(list, policy).run();
+void Retirement::resume(Resource* list, Options options) noexcept {
+  if (list != nullptr) Retirement(list, options).run();
 }
 
 void Retirement::run() noexcept {
-  ThreadState& thread = t_thread;
-  const std::uint32_t outer_era = thread.era;
-  const bool outermost = thread.cleanup_depth++ == 0;
+  const CleanupScope cleanup;
+  RunsOnThread& runs = t_runs;
+  const std::uint32_t outer_epoch = runs.drain_epoch;
+  const bool outermost = runs.depth++ == 0;
   const auto process_all = [&](Resource*& list) {
     while (list != nullptr && may_release()) {
       Resource& resource = *std::exchange(list, list->next_);
-      thread.era = resource.era_;
+      runs.drain_epoch = resource.drain_epoch_;
       process(resource);
     }
   };
@@ -134,158 +128,159 @@ void Retirement::run() noexcept {
       interpreter().run_attached([&] { process_all(user_code_); });
       attached_ = false;
     }
-    if (todo_ == nullptr && outermost && thread.overflow != nullptr) {
+    if (todo_ == nullptr && outermost && runs.overflow != nullptr) {
       // These were dropped, so a close() neither waits for them nor raises their failures.
-      policy_ = {.effort = policy_.effort, .user_code = policy_.user_code};
-      todo_ = std::exchange(thread.overflow, nullptr);
+      options_ = {.effort = options_.effort, .user_code = options_.user_code};
+      todo_ = std::exchange(runs.overflow, nullptr);
     }
   } while (todo_ != nullptr && may_release());
-  --thread.cleanup_depth;
-  thread.era = outer_era;
+  --runs.depth;
+  runs.drain_epoch = outer_epoch;
 }
 
 void Retirement::process(Resource& resource) noexcept {
-  if (resource.has(Resource::kView)) {
-    for (const Use use : resource.uses()) resource.kept_[0]->stamp(use);
-    return finish(resource);
+  if (resource.release_policy() == Release::view) return finish(resource);
+  if (park_if_pending(resource) || set_user_code_aside(resource) || try_cache(resource)) return;
+  while (const std::optional<Use> obstacle = try_release(resource)) {
+    if (!wait_if_asked(*obstacle)) return Reaper::get().park(resource, *obstacle);
   }
-  if (resource.has(Resource::kSynchronizes) && !synchronized(resource)) return;
-  Timeline* timeline = resource.release_timeline();
-  const bool user_code = resource.has(Resource::kRunsUserCode);
-  const bool ordered = !user_code && !resource.has(Resource::kHostReaches);
-  if (!outlived_its_work(resource, ordered ? timeline : nullptr)) return;
-  if (user_code && !attached_) {
-    if (!policy_.user_code) return Reaper::get().defer(resource);
-    resource.next_ = std::exchange(user_code_, &resource);
-    return;
-  }
-  if (cached(resource)) return;
-  if (release(resource, timeline)) return finish(resource);
-  // That count is not reached until the stream has been fenced, after the capture.
-  Reaper::get().park(resource, {timeline, timeline->submitted() + 1, false});
+  finish(resource);
 }
 
-bool Retirement::synchronized(Resource& resource) noexcept {
-  const Uses uses = resource.uses();
-  for (std::size_t index = 0; index < uses.size(); ++index) {
-    const Use use = uses[index];
-    if (!use.open_ended) continue;
-    try {
-      while (!use.timeline->synchronize_if_idle(use)) {
-        const Use queued{use.timeline, use.timeline->submitted() + 1, false};
-        if (policy_.wait && wait_for(queued)) continue;
-        Reaper::get().park(resource, queued);
-        return false;
-      }
-      // Nothing stamps the dead, so the use is still in its place.
-      const auto lock = resource.lock_uses();
-      resource.uses_[index] = {use.timeline, 0, false};
-    } catch (...) {
-      fail(resource);  // A fence is all that is left to go by.
+bool Retirement::park_if_pending(Resource& resource) noexcept {
+  const Block* block = resource.as_block();
+  Timeline* const order = block != nullptr ? block->ordering_timeline() : nullptr;
+  Uses pending;
+  {
+    // Nothing stamps the dead, but a report may be reading the uses.
+    const std::lock_guard lock(resource.mutex_);
+    for (Use& use : resource.uses_) {
+      // A free in the stream's own order follows whatever is queued there, seen by us or not.
+      if (use.timeline == order) use.reach = Reach::operation;
+      if (use.reach == Reach::until_dropped && !use.timeline->has_ended(use))
+        use = use.timeline->everything_queued();
+      if (!use.timeline->has_ended(use)) pending.push_back(use);
     }
+  }
+  std::optional<Use> first;
+  for (const Use use : pending) {
+    // The loop goes on, so that each use is fenced now, and its fence covers as little later work as it can.
+    const std::optional<Use> work = use.is_open_ended() ? await_idle(resource, use) : await_work(use, order);
+    if (!first) first = work;
+  }
+  if (first) Reaper::get().park(resource, *first);
+  return first.has_value();
+}
+
+std::optional<Use> Retirement::await_work(Use use, Timeline* order) noexcept {
+  if (wait_if_asked(use) || (order != nullptr && order->is_ordered_after(use))) return std::nullopt;
+  if (use.timeline->query_progress(use.number, options_.effort) == Progress::ended) return std::nullopt;
+  return use;
+}
+
+std::optional<Use> Retirement::await_idle(Resource& resource, Use use) noexcept {
+  Use remaining{use.timeline, 0};
+  try {
+    while (!use.timeline->synchronize_if_idle(use)) {
+      const Use queued = use.timeline->everything_queued();
+      if (!wait_if_asked(queued)) return queued;
+    }
+  } catch (...) {
+    report_failure(resource);
+    remaining = use.timeline->everything_queued();  // A fence is all that is left to go by.
+  }
+  {
+    const std::lock_guard lock(resource.mutex_);
+    *std::ranges::find(resource.uses_, use.timeline, &Use::timeline) = remaining;
+  }
+  return await_work(remaining, nullptr);
+}
+
+bool Retirement::set_user_code_aside(Resource& resource) noexcept {
+  if (resource.release_policy() != Release::user_code || attached_) return false;
+  if (options_.user_code) {
+    resource.next_ = std::exchange(user_code_, &resource);
+  } else {
+    Reaper::get().defer(resource);
   }
   return true;
 }
 
-bool Retirement::outlived_its_work(Resource& resource, Timeline* order) noexcept {
-  Uses pending;
-  {
-    const auto lock = resource.lock_uses();
-    for (Use& use : resource.uses_) {
-      // A free in the stream's own order follows whatever is queued there, seen by us or not.
-      if (use.open_ended && use.timeline == order) use.open_ended = false;
-      if (bound(use)) pending.push_back(use);
+bool Retirement::try_cache(Resource& resource) noexcept {
+  // With the context gone, a release has nothing left to wait for.
+  if (resource.context() != nullptr && resource.context()->known_lost()) return false;
+  const bool stalls = resource.release_policy() == Release::stalling;
+  if (stalls ? may_stall() : !options_.reuse) return false;
+  if (Block* block = resource.as_block(); block != nullptr && block->try_cache()) return true;
+  return stalls && Cache::stalling().try_put(resource, {});
+}
+
+std::optional<Use> Retirement::try_release(Resource& resource) noexcept {
+  const Release policy = resource.release_policy();
+  ContextState* const context = resource.context();
+  bool begun = false;
+  try {
+    std::optional<DriverScope> scope;
+    const bool needs_scope = policy == Release::user_code ? context != nullptr : policy != Release::plain;
+    if (!needs_scope || context == nullptr || context->alive()) {
+      if (needs_scope) scope.emplace(context);
+      begun = true;
+      if (Block* block = resource.as_block()) return block->try_release();
+      resource.release();
     }
+  } catch (...) {
+    report_failure(resource);
   }
-  const Use* blocking = nullptr;
-  for (const Use& use : pending) {
-    if (policy_.wait && wait_for(use)) continue;
-    if (order != nullptr && order->follows(use)) continue;
-    // Each is fenced now, not when its turn comes, so that the fence covers as little later work as it can.
-    if (use.timeline->check(use.count, policy_.effort) != Progress::ended && blocking == nullptr)
-      blocking = &use;
+  try {
+    if (!begun) resource.release_without_context();
+  } catch (...) {
+    report_failure(resource);
   }
-  if (blocking != nullptr) Reaper::get().park(resource, *blocking);
-  return blocking == nullptr;
+  return std::nullopt;
+}
+
+void Retirement::finish(Resource& resource) noexcept {
+  ResourceRegistry::remove(resource);
+  resource.stage_.store(Resource::Stage::released, std::memory_order_relaxed);
+  std::unique_lock lock(resource.mutex_);
+  const auto parents = std::move(resource.kept_);
+  lock.unlock();
+  for (Resource* parent : parents) {
+    if (parent == nullptr || !parent->subtract_hold()) continue;
+    parent->drain_epoch_ = resource.drain_epoch_;
+    parent->next_ = std::exchange(todo_, parent);
+  }
+  resource.unpin();
+}
+
+bool Retirement::may_stall() noexcept {
+  if (options_.stall != Stall::if_idle && !options_.wait) return options_.stall == Stall::always;
+  try {
+    // The release itself would wait for the same work, but deaf to Ctrl-C.
+    return Timeline::wait_for_all(options_.wait ? Clock::duration::max() : kIdleGrace);
+  } catch (...) {
+    stop_waiting();
+    return false;
+  }
+}
+
+bool Retirement::wait_if_asked(Use use) noexcept {
+  try {
+    return options_.wait && use.timeline->wait(use.number);
+  } catch (...) {
+    stop_waiting();
+    return false;
+  }
 }
 
 void Retirement::stop_waiting() noexcept {
   if (!error_) error_ = std::current_exception();
-  policy_.wait = false;
-  policy_.stall = Stall::never;
+  options_.wait = false;
+  options_.stall = Stall::never;
 }
 
-bool Retirement::wait_for(Use use) noexcept {
-  try {
-    return use.timeline->wait(use.count);
-  } catch (...) {
-    stop_waiting();
-    return false;
-  }
-}
-
-bool Retirement::may_stall() noexcept {
-  if (policy_.stall != Stall::if_idle && !policy_.wait) return policy_.stall == Stall::always;
-  try {
-    // The release itself would wait for the same work, but deaf to Ctrl-C.
-    return Timeline::wait_for_all(policy_.wait ? Clock::duration::max() : kIdleGrace);
-  } catch (...) {
-    stop_waiting();
-    return false;
-  }
-}
-
-bool Retirement::cached(Resource& resource) noexcept {
-  // With the context gone, a release has nothing left to wait for.
-  if (resource.context() != nullptr && resource.context()->known_lost()) return false;
-  const bool wanted = resource.has(Resource::kStallsDevice) ? !may_stall() : policy_.reuse;
-  Cache* cache = wanted ? resource.cache() : nullptr;
-  if (cache == nullptr) return false;
-  resource.entering_cache();
-  const Cache::Outcome outcome = cache->put(resource);
-  if (outcome != Cache::Outcome::full) return outcome == Cache::Outcome::stored;
-  cache->evict();
-  return cache->put(resource) == Cache::Outcome::stored;
-}
-
-bool Retirement::release(Resource& resource, Timeline* timeline) noexcept {
-  if (policy_.reuse && resource.release_quickly()) return true;
-  const bool user_code = resource.has(Resource::kRunsUserCode);
-  const bool queued = timeline != nullptr && !user_code;
-  // A stream that is stuck with a full queue would not take the release, and so hold up the exit.
-  if (queued && phase() == Phase::exiting &&
-      timeline->check(timeline->submitted(), Effort::query) != Progress::ended) {
-    return false;
-  }
-  bool begun = false;
-  const auto release = [&] {
-    begun = true;
-    resource.release();
-  };
-  try {
-    ContextState* context = resource.context();
-    if (!resource.has(Resource::kCallsDriver)) {
-      release();
-    } else if (context == nullptr || context->alive()) {
-      const DriverScope scope(context);
-      if (queued) return timeline->outside_capture(release);
-      if (timeline != nullptr && timeline->is_capturing()) return false;
-      release();
-    }
-  } catch (...) {
-    fail(resource);
-  }
-  try {
-    // The driver's object is out of reach, but tables must still forget the record.
-    if (!begun) resource.release_without_context();
-  } catch (...) {
-    fail(resource);
-  }
-  return true;
-}
-
-void Retirement::fail(const Resource& resource) noexcept {
-  const bool raise = policy_.raise && !error_;
+void Retirement::report_failure(const Resource& resource) noexcept {
+  const bool raise = options_.raise && !error_;
   try {
     throw;
   } catch (const CudaError& error) {
@@ -308,20 +303,6 @@ void Retirement::fail(const Resource& resource) noexcept {
   } else {
     warn(cat("releasing a ", resource.kind()), std::current_exception());
   }
-}
-
-void Retirement::finish(Resource& resource) noexcept {
-  Snapshot::remove(resource);
-  resource.stage_.store(Resource::Stage::released, std::memory_order_relaxed);
-  std::unique_lock lock(resource.lock_);
-  const auto parents = std::move(resource.kept_);
-  lock.unlock();
-  for (Resource* parent : parents) {
-    if (parent == nullptr || !parent->subtract_hold()) continue;
-    parent->era_ = resource.era_;
-    parent->next_ = std::exchange(todo_, parent);
-  }
-  resource.unpin();
 }
 
 }  // namespace tenure::detail

@@ -1,9 +1,9 @@
+// A timeline's counters. For its calls to the driver, see timeline_fences.cpp.
 #include "lifetime/timeline.hpp"
 
 #include <algorithm>
 
 #include "base/wait.hpp"
-#include "lifetime/retirement.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -19,24 +19,25 @@ struct Timelines {
 Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing) {
   auto& timelines = immortal<Timelines>();
   std::unique_lock list_lock(timelines.mutex);
-  if (timelines.closed.empty())
-    timelines.closed.push_back(timelines.all.emplace_back(new Timeline(timelines.all.size() + 1)));
+  if (timelines.closed.empty()) timelines.closed.push_back(timelines.all.emplace_back(new Timeline));
   Timeline& timeline = *timelines.closed.back();
   timelines.closed.pop_back();
   list_lock.unlock();
-  if (timeline.context() != &context) timeline.evict_dropped_events();
 
   const GilRelease gil_release;
-  const std::scoped_lock lock(timeline.submit_mutex_, timeline.mutex_);
+  const std::lock_guard submissions(timeline.submission_mutex);
+  const std::lock_guard lock(timeline.mutex_);
   timeline.fencing_ = fencing;
-  timeline.prompt_.store(fencing == Fencing::eager);
+  timeline.fences_each_operation_.store(fencing == Fencing::eager);
   timeline.exposed_.store(false);
+  timeline.entered_capture_.store(false);
   timeline.failing_.store(false);
   timeline.failures_ = 0;
   timeline.context_.store(&context);
   timeline.stream_.store(stream);
-  // What a straggler marked as ended while there was no stream must not be counted again.
-  timeline.submitted_.store(std::max(timeline.submitted(), timeline.completed_.load()));
+  // A number that was marked as ended while there was no stream must not be given to new work.
+  timeline.numbered_.store(std::max(timeline.numbered(), timeline.ended_.load()));
+  timeline.issued_.store(timeline.numbered());
   return timeline;
 }
 
@@ -45,13 +46,14 @@ void Timeline::close() {
   ContextState& context = *context_.load();
   {
     const GilRelease gil_release;
-    const std::scoped_lock lock(submit_mutex_, mutex_);
+    const std::lock_guard submissions(submission_mutex);
+    const std::lock_guard lock(mutex_);
     stream_.store(nullptr);
-    mark_completed(submitted());
-    closed_at_.store(submitted());
+    raise_ended(numbered());
+    closed_at_.store(numbered());
     fences = take_fences();
   }
-  propagate();
+  end_awaited_work();
   {
     auto& timelines = immortal<Timelines>();
     const std::lock_guard lock(timelines.mutex);
@@ -69,150 +71,96 @@ std::vector<Timeline*> Timeline::all() {
 
 bool Timeline::wait_for_all(Clock::duration limit) {
   std::vector<Use> pending;
-  for (Timeline* timeline : all()) pending.push_back({timeline, timeline->submitted(), false});
-  const auto over = [](Use use) {
-    return use.timeline->check(use.count, Effort::query) != Progress::pending;
+  for (Timeline* timeline : all()) pending.push_back({timeline, timeline->issued()});
+  const auto is_over = [](Use use) {
+    return use.timeline->query_progress(use.number, Effort::query) != Progress::pending;
   };
   return wait_until(
       [&] {
-        while (!pending.empty() && over(pending.back())) pending.pop_back();
+        while (!pending.empty() && is_over(pending.back())) pending.pop_back();
         return pending.empty();
       },
       limit);
 }
 
-Use Timeline::whole_stream() noexcept {
+std::uint64_t Timeline::take_number() noexcept {
+  const std::uint64_t number = numbered() + 1;
+  numbered_.store(number, std::memory_order_release);
+  return number;
+}
+
+std::exception_ptr Timeline::mark_issued() noexcept {
+  issued_.store(numbered(), std::memory_order_release);
+  return fences_each_operation_.load(std::memory_order_relaxed) ? fence_eagerly() : nullptr;
+}
+
+// Does nothing if `number` is taken. If another thread is submitting, the next query tries again.
+void Timeline::number_empty_operation(std::uint64_t number) noexcept {
+  if (number <= numbered()) return;
+  const std::unique_lock submissions(submission_mutex, std::try_to_lock);
+  if (!submissions.owns_lock() || number <= numbered()) return;
+  const bool all_issued = issued() == numbered();
+  numbered_.store(number);
+  if (all_issued) issued_.store(number);
+}
+
+Use Timeline::until_idle() noexcept {
   const std::uint64_t first = closed_at_.load() + 1;
-  catch_up(first);
-  return {this, first, true};
+  number_empty_operation(first);
+  return {this, first, Reach::until_idle};
 }
 
-void Timeline::fence_promptly() noexcept {
-  if (!prompt_.exchange(true)) check(submitted(), Effort::fence);
-}
-
-bool Timeline::is_capturing() const {
-  if (!is_watched()) return false;
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  const CUresult code = cu::StreamIsCapturing.attempt(stream(), &status);
-  // Work on the legacy stream would break the capture of a blocking stream.
-  if (code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
-  cu::StreamIsCapturing.check(code);
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
-// Counts an empty operation, if `count` asks for one. Where the mutex is taken, either its owner is counting
-// a real one, or the next check tries again.
-void Timeline::catch_up(std::uint64_t count) noexcept {
-  if (count <= submitted() || !submit_mutex_.try_lock()) return;
-  submitted_.store(std::max(submitted(), count));
-  submit_mutex_.unlock();
-}
-
-void Timeline::mark_completed(std::uint64_t count) noexcept {
-  std::uint64_t known = completed_.load();
-  while (known < count && !completed_.compare_exchange_weak(known, count)) {
+void Timeline::raise_ended(std::uint64_t number) noexcept {
+  std::uint64_t known = ended_.load();
+  while (known < number && !ended_.compare_exchange_weak(known, number)) {
   }
 }
 
-void Timeline::advance(std::uint64_t count) noexcept {
+void Timeline::mark_ended(std::uint64_t number) noexcept {
   failing_.store(false, std::memory_order_relaxed);
-  mark_completed(count);
-  propagate();
+  raise_ended(number);
+  end_awaited_work();
 }
 
-// What the ended work had waited for has ended too.
-void Timeline::propagate() noexcept {
-  if (!has_edges_.load()) return;
+// The work on other streams that the ended work had waited for has ended too.
+void Timeline::end_awaited_work() noexcept {
+  if (!has_waits_.load()) return;
   SmallVector<Timeline*, 8> advanced;
   advanced.push_back(this);
   for (std::size_t next = 0; next < advanced.size(); ++next) {
     Timeline& timeline = *advanced[next];
-    const std::lock_guard lock(timeline.edges_lock_);
-    std::erase_if(timeline.edges_, [&](const Edge& edge) {
-      if (!timeline.has_ended(edge.count)) return false;
-      edge.source->mark_completed(edge.source_count);
-      advanced.push_back(edge.source);
+    const std::lock_guard lock(timeline.waits_mutex_);
+    std::erase_if(timeline.waits_, [&](const Wait& wait) {
+      if (!timeline.has_ended(wait.number)) return false;
+      wait.source.timeline->raise_ended(wait.source.number);
+      advanced.push_back(wait.source.timeline);
       return true;
     });
-    timeline.has_edges_.store(!timeline.edges_.empty());
+    timeline.has_waits_.store(!timeline.waits_.empty());
   }
 }
 
-void Timeline::follow(std::uint64_t count, Timeline& source, std::uint64_t source_count) {
-  if (&source == this || source.has_ended(source_count)) return;
-  const std::lock_guard lock(edges_lock_);
-  std::erase_if(edges_, [](const Edge& edge) { return edge.source->has_ended(edge.source_count); });
-  const auto known = std::ranges::find(edges_, &source, &Edge::source);
-  if (known == edges_.end()) {
-    edges_.push_back({count, &source, source_count});
-  } else if (known->source_count < source_count) {
-    *known = {count, &source, source_count};
+void Timeline::note_wait(std::uint64_t number, Use source) {
+  if (source.timeline == this || source.timeline->has_ended(source)) return;
+  const std::lock_guard lock(waits_mutex_);
+  std::erase_if(waits_, [](const Wait& wait) { return wait.source.timeline->has_ended(wait.source); });
+  const auto known =
+      std::ranges::find_if(waits_, [&](const Wait& wait) { return wait.source.timeline == source.timeline; });
+  if (known == waits_.end()) {
+    waits_.push_back({number, source});
+  } else if (known->source.number < source.number) {
+    *known = {number, source};
   }
-  has_edges_.store(true);
+  has_waits_.store(true);
 }
 
-bool Timeline::follows(Use use) noexcept {
-  if (use.timeline == this) return use.count <= submitted();
-  if (!has_edges_.load()) return false;
-  const std::lock_guard lock(edges_lock_);
-  const auto edge = std::ranges::find(edges_, use.timeline, &Edge::source);
-  return edge != edges_.end() && edge->source_count >= use.count;
-}
-
-void Timeline::evict_dropped_events() noexcept {
-  if (!submit_mutex_.try_lock()) return;
-  Resource* list = nullptr;
-  while (Resource* event = events_.take(nullptr)) event->next_ = std::exchange(list, event);
-  submit_mutex_.unlock();
-  Retirement::evict(list, false);
-}
-
-bool Timeline::outside_capture(FunctionRef<void()> action) {
-  const std::lock_guard lock(mutex_);
-  if (is_capturing()) return false;
-  action();
-  add_chores();
-  return true;
-}
-
-void Timeline::fence_before_capture() {
-  if (!has_ended(submitted()) && !is_capturing()) record_fence(submitted());
-}
-
-void Timeline::begin_capture(Capture& capture, FunctionRef<void()> begin) {
-  const std::scoped_lock lock(submit_mutex_, mutex_);
-  fence_before_capture();
-  // Set first, for whoever records an event without these locks, and looks afterwards.
-  Capture* const before = capture_.exchange(&capture);
-  try {
-    begin();
-  } catch (...) {
-    capture_.store(before);
-    throw;
-  }
-}
-
-void Timeline::join_capture(FunctionRef<void()> join) {
-  const std::scoped_lock lock(submit_mutex_, mutex_);
-  fence_before_capture();
-  if (capture_.load() == nullptr) expose();
-  join();
-}
-
-void Timeline::end_capture(const Capture& capture, FunctionRef<void()> end) {
-  const std::scoped_lock lock(submit_mutex_, mutex_);
-  const auto forget = [&] {
-    if (capture_.load() == &capture) capture_.store(nullptr);
-  };
-  try {
-    end();
-  } catch (...) {
-    expose();  // Only the driver knows now whether the capture goes on.
-    forget();
-    throw;
-  }
-  forget();
+bool Timeline::is_ordered_after(Use use) noexcept {
+  if (use.timeline == this) return use.number <= issued();
+  if (!has_waits_.load()) return false;
+  const std::lock_guard lock(waits_mutex_);
+  return std::ranges::any_of(waits_, [&](const Wait& wait) {
+    return wait.source.timeline == use.timeline && wait.source.number >= use.number;
+  });
 }
 
 }  // namespace tenure::detail

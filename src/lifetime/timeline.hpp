@@ -1,21 +1,23 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <mutex>
 #include <vector>
 
-#include "base/light_mutex.hpp"
 #include "driver/context_state.hpp"
-#include "lifetime/recycler.hpp"
-#include "lifetime/resource.hpp"
+#include "lifetime/use.hpp"
 
 namespace tenure::detail {
 
-class Capture;
-
-// Counts the operations that we submit to one stream, and learns how many have ended.
+// Numbers the work of one stream, and finds out how much of it has ended.
+//
+// Work is first numbered, so that it can stamp what it uses; then issued, when the driver has it; and at last
+// known to have ended. So ended <= issued <= numbered. To find out what has ended, a timeline records a
+// fence, which is an event behind all that has been issued.
 //
 // Timelines are never freed. One whose stream is gone serves the next stream and goes on counting, so a stamp
 // needs no reference to it: an old stamp simply reads as ended.
@@ -25,161 +27,138 @@ class Timeline {
     late,   // The stream is ours to touch at any time, so a fence is recorded only when something needs it.
     eager,  // The stream may be gone after any call, so each operation is followed by a fence.
   };
-  // How much may be spent to learn whether work has ended.
+  // How much query_progress() may spend.
   enum class Effort : std::uint8_t {
     fence,  // Only see to it that a later poll can tell.
     poll,   // Ask the fences too.
     query,  // Ask the stream itself before recording a new fence.
   };
-  // Waiting helps only with the second. The last means that the driver has failed to answer many times over.
-  enum class Progress : std::uint8_t { ended, pending, capturing, unknown };
+  enum class Progress : std::uint8_t {
+    ended,
+    pending,    // This is the only answer that waiting changes.
+    capturing,  // No fence covers the work, and none can be recorded until a capture ends.
+    unknown,    // The driver has failed to answer many times over.
+  };
 
   static Timeline& open(ContextState& context, CUstream stream, Fencing fencing);
-  // Once all its work has ended, or the context is lost. Needs a DriverScope in the former case.
+  // Call it once all the work has ended, in a DriverScope, or once the context is lost.
   void close();
   static std::vector<Timeline*> all();
-  // Waits for all work submitted so far, but for what a capture hides. False if `limit` passes first.
+  // Waits for all work so far, but for what a capture hides. Returns false if `limit` passes first.
   static bool wait_for_all(std::chrono::steady_clock::duration limit);
 
-  // From 1 up.
-  std::uint32_t number() const noexcept { return number_; }
-  // See Note [Restamping] in resource.hpp.
-  bool is_restamping() const noexcept { return submit_mutex_.is_flagged(); }
-  std::uint64_t submitted() const noexcept { return submitted_.load(); }
-  bool has_ended(std::uint64_t count) const noexcept {
-    return count <= completed_.load(std::memory_order_acquire);
-  }
-  bool has_ended(Use use) const noexcept {
-    return use.open_ended ? use.count <= closed_at_.load() : has_ended(use.count);
-  }
-  // An open-ended use, which lasts as long as the present stream.
-  Use whole_stream() noexcept;
-  CUstream stream() const noexcept { return stream_.load(); }
   ContextState* context() const noexcept { return context_.load(); }
+  // The stream's handle as a number, for reports.
+  std::uintptr_t stream_id() const noexcept { return reinterpret_cast<std::uintptr_t>(stream_.load()); }
+  Fencing fencing() const noexcept { return fencing_; }
 
-  // From now on others may begin or end a capture of this stream, so each operation has to ask.
+  // Counting work. Whoever submits holds this mutex from taking a number to marking it issued, so that the
+  // numbers follow the stream's order.
+  std::mutex submission_mutex;
+  std::uint64_t take_number() noexcept;
+  // The driver has all the numbered work. Returns the failure of an eager fence, to be reported once the
+  // submission mutex is unlocked.
+  [[nodiscard]] std::exception_ptr mark_issued() noexcept;
+  // A synchronization has shown the work up to `number` to have ended.
+  void mark_ended(std::uint64_t number) noexcept;
+  std::uint64_t numbered() const noexcept { return numbered_.load(); }
+  std::uint64_t issued() const noexcept { return issued_.load(); }
+  // A free has been queued behind all the numbered work. Needs the submission mutex.
+  void note_free() noexcept { before_last_free_.store(numbered(), std::memory_order_release); }
+  // The work that has to end before the memory of every queued free is available.
+  std::uint64_t work_before_last_free() const noexcept { return before_last_free_.load(); }
+
+  // Asking about work, without the driver.
+  bool has_ended(std::uint64_t number) const noexcept {
+    return number <= ended_.load(std::memory_order_acquire);
+  }
+  // An open-ended use ends only with its stream.
+  bool has_ended(Use use) const noexcept {
+    return use.is_open_ended() ? use.number <= closed_at_.load() : has_ended(use.number);
+  }
+  // Stands for all that is on the stream by now, other libraries' work too. It has the next number, which
+  // query_progress() gives to an empty operation if no real one has taken it.
+  Use everything_queued() noexcept { return {this, numbered() + 1}; }
+  // A use that lasts until the present stream falls idle.
+  Use until_idle() noexcept;
+
+  // Asking the driver. A failure of the driver is reported as one warning. After a kernel's fault, everything
+  // counts as ended.
+  Progress query_progress(std::uint64_t number, Effort effort) noexcept;
+  // Returns false if a capture is in the way, or the driver does not answer.
+  bool wait(std::uint64_t number);
+  // Makes the driver's own synchronization, unless that would wait. Also returns true if the use has ended.
+  bool synchronize_if_idle(Use use);
+  // Fences what has been issued, and each operation from now on.
+  void fence_each_operation() noexcept;
+
+  // The order between streams. Work from `number` on waits for `source`.
+  void note_wait(std::uint64_t number, Use source);
+  // True if work that is submitted from now on runs after `use`.
+  bool is_ordered_after(Use use) noexcept;
+  // Makes another stream wait for the work up to `number`, and returns that work's progress. The fence may
+  // cover later work too, so this is only for an order that the user has asked for. Needs a DriverScope.
+  Progress make_stream_wait(CUstream waiter, std::uint64_t number);
+
+  // Captures, in which no fence can be recorded. Once others know the stream's handle, they may begin or end
+  // one at any time.
   void expose() noexcept { exposed_.store(true); }
   bool is_exposed() const noexcept { return exposed_.load(std::memory_order_relaxed); }
-  // Whether it may be capturing, for others or for us.
-  bool is_watched() const noexcept {
-    return is_exposed() || capture_.load(std::memory_order_relaxed) != nullptr;
+  bool may_be_capturing() const noexcept {
+    return is_exposed() || entered_capture_.load(std::memory_order_relaxed);
   }
+  // Asks the driver, if the stream may be capturing.
   bool is_capturing() const;
-  // Fences what has been submitted, and each operation from now on, even if that could be left until later.
-  void fence_promptly() noexcept;
-
-  // Whether the stream may have work whose effects wait for a synchronization in the driver: a free, or what
-  // others have queued. See wait_in_driver().
-  bool has_chores() const noexcept { return is_watched() || chores_.load(std::memory_order_relaxed); }
-  bool take_chores() noexcept { return has_chores() && (chores_.exchange(false) || is_watched()); }
-  void add_chores() noexcept { chores_.store(true, std::memory_order_relaxed); }
-
-  // `count` may be one past what was submitted, which stands for everything on the stream by now. A failure
-  // of the driver is reported as one warning. After a kernel's fault everything has ended.
-  Progress check(std::uint64_t count, Effort effort) noexcept;
-  // False if a capture is in the way, or the driver does not answer.
-  bool wait(std::uint64_t count);
-  // Makes the driver's own synchronization, unless that would wait. True too if the use's stream is gone.
-  bool synchronize_if_idle(Use use);
-  // A synchronization has shown that much to have ended.
-  void advance(std::uint64_t count) noexcept;
-
-  // Work from `count` on waits for `source` to reach `source_count`.
-  void follow(std::uint64_t count, Timeline& source, std::uint64_t source_count);
-  // Makes another stream wait for the work up to `count`. The fence may cover later work too, so this is only
-  // for an order that the user has asked for. Returns what it found. Needs a DriverScope for `waiter`.
-  Progress hold_back(CUstream waiter, std::uint64_t count);
-  // Whether work submitted now runs after that use.
-  bool follows(Use use) noexcept;
-
-  // For recording an event on `stream`, which is ours. Locks out operations and the stream's release, unless
-  // that would have to wait, or the stream is closed or watched.
-  std::unique_lock<LightMutex> try_pause(const Resource& stream) noexcept {
-    std::unique_lock lock(submit_mutex_, std::try_to_lock);
-    if (lock.owns_lock() && (is_watched() || stream.is_closed())) [[unlikely]]
-      lock.unlock();
-    return lock;
-  }
-  // The records of the events that were recorded here. Needs the lock of try_pause().
-  Recycler& events() noexcept { return events_; }
-  // Releases those that wait for reuse, unless another thread is submitting.
-  void evict_dropped_events() noexcept;
-
-  // Runs `action`, unless the stream is capturing, while no capture of ours can begin. Needs a DriverScope.
-  bool outside_capture(FunctionRef<void()> action);
-  // The next three run their action between two operations, and need a DriverScope. The first two fence the
-  // stream before that, since it cannot be done during a capture.
-  //
-  // `begin` starts a capture of this stream for `capture`, which must last until end_capture().
-  void begin_capture(Capture& capture, FunctionRef<void()> begin);
-  // `join` may draw the stream into another's capture, whose end we will not hear of.
-  void join_capture(FunctionRef<void()> join);
-  // This one needs a scope only if `end` calls the driver.
-  void end_capture(const Capture& capture, FunctionRef<void()> end);
+  // Fences the stream, and runs `change`, which may begin or end a capture, while no other fence is recorded.
+  // Needs the submission mutex and a DriverScope.
+  void change_capture(FunctionRef<void()> change);
+  // The driver has said that the stream is not capturing. Needs the submission mutex.
+  void note_not_capturing() noexcept { entered_capture_.store(false, std::memory_order_relaxed); }
 
  private:
-  friend class Submission;
-
   struct Fence {
-    std::uint64_t count;
+    std::uint64_t number;
     CUevent event;
   };
-  struct Edge {
-    std::uint64_t count;
-    Timeline* source;
-    std::uint64_t source_count;
+  struct Wait {
+    std::uint64_t number;
+    Use source;
   };
 
-  explicit Timeline(std::uint32_t number) : number_(number) {}
+  Timeline() = default;
 
-  // These need a DriverScope and mutex_.
-  void fence_before_capture();
-  Progress learn(std::uint64_t count, Effort effort);
+  // These three need a DriverScope and mutex_.
+  Progress ask_driver(std::uint64_t number, Effort effort);
   void poll_fences();
-  void record_fence(std::uint64_t count);
+  void record_fence();
   // Needs mutex_.
   std::deque<Fence> take_fences();
-  // Stamps the resource without its lock, if that can be done. Needs submit_mutex_, flagged.
-  bool restamp(Resource& resource, std::uint64_t count) const noexcept {
-    if (resource.lock_.is_locked() || resource.bias_.load(std::memory_order_acquire) != number_ ||
-        resource.is_closed() || (resource.context_ != nullptr && resource.context_->known_lost()))
-        [[unlikely]] {
-      return false;
-    }
-    resource.uses_[0].count = count;
-    return true;
-  }
-  // Needs submit_mutex_. Returns what went wrong, to be reported once that is unlocked.
   std::exception_ptr fence_eagerly() noexcept;
-  void catch_up(std::uint64_t count) noexcept;
-  void mark_completed(std::uint64_t count) noexcept;
-  void propagate() noexcept;
+  void number_empty_operation(std::uint64_t number) noexcept;
+  void raise_ended(std::uint64_t number) noexcept;
+  void end_awaited_work() noexcept;
 
-  // Held from an operation's stamps to its count, so that counts follow the stream's order.
-  LightMutex submit_mutex_;
-  // Written under submit_mutex_, once the driver has the operation.
-  std::atomic<std::uint64_t> submitted_{0};
-  // Ours that began on this stream. Written under both mutexes.
-  std::atomic<Capture*> capture_{nullptr};
-  const std::uint32_t number_;
+  // The first two are written under the submission mutex.
+  std::atomic<std::uint64_t> numbered_{0};
+  std::atomic<std::uint64_t> issued_{0};
   std::atomic<bool> exposed_{false};
-  std::atomic<bool> chores_{false};
-  std::atomic<bool> prompt_{false};  // Each operation is followed by a fence.
+  std::atomic<bool> entered_capture_{false};  // A call of ours may have left the stream capturing.
+  std::atomic<bool> fences_each_operation_{false};
   Fencing fencing_ = Fencing::late;
-  std::atomic<std::uint64_t> completed_{0};
-  std::atomic<std::uint64_t> closed_at_{0};  // Counts up to this one belong to earlier streams.
-  std::atomic<CUstream> stream_{nullptr};    // Null while closed.
+  std::atomic<std::uint64_t> ended_{0};
+  std::atomic<std::uint64_t> before_last_free_{0};
+  std::atomic<std::uint64_t> closed_at_{0};  // Numbers up to this one belong to earlier streams.
+  std::atomic<CUstream> stream_{nullptr};    // Null while the timeline is closed.
   std::atomic<ContextState*> context_{nullptr};
   std::atomic<bool> failing_{false};  // A failure has been reported, and no work was seen to end since.
-  Recycler events_;                   // Goes with submit_mutex_.
 
   std::mutex mutex_;          // Guards the next two, and the change of streams.
-  unsigned failures_ = 0;     // How many checks in a row have failed.
-  std::deque<Fence> fences_;  // In the order of their counts.
+  unsigned failures_ = 0;     // How many queries in a row have failed.
+  std::deque<Fence> fences_;  // In the order of their numbers.
 
-  SpinLock edges_lock_;
-  std::atomic<bool> has_edges_{false};
-  std::vector<Edge> edges_;  // The latest for each source.
+  std::mutex waits_mutex_;
+  std::atomic<bool> has_waits_{false};
+  std::vector<Wait> waits_;  // The latest for each source.
 };
 
 }  // namespace tenure::detail

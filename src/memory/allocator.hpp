@@ -25,8 +25,8 @@ class Allocator : public Resource {
   const MemoryKind memory_kind;
 
  protected:
-  Allocator(ContextState* context, unsigned traits, MemoryKind memory_kind)
-      : Resource(context, traits), memory_kind(memory_kind) {}
+  Allocator(Release release, Visibility visibility, MemoryKind memory_kind)
+      : Resource(nullptr, release, visibility), memory_kind(memory_kind) {}
 };
 
 // Tells a checking driver that a block, which it sees as allocated, is in a cache of ours or has left it.

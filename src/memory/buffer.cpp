@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "lifetime/foreign.hpp"
-#include "stream/submission.hpp"
 #include "tenure/memory_resource.hpp"
 
 namespace tenure {
@@ -17,7 +16,7 @@ namespace {
 class Borrowed final : public BufferImpl {
  public:
   Borrowed(CUdeviceptr address, std::size_t size, Foreign* owner)
-      : BufferImpl(nullptr, 0, address, size), owner_(owner) {
+      : BufferImpl(nullptr, Release::plain, address, size), owner_(owner) {
     if (owner != nullptr) keep(*owner);
   }
   std::size_t bytes() const noexcept override { return size; }
@@ -30,7 +29,7 @@ class Borrowed final : public BufferImpl {
 class Slice final : public BufferImpl {
  public:
   Slice(BufferImpl& whole, CUdeviceptr address, std::size_t size)
-      : BufferImpl(nullptr, kView, address, size), whole_(whole) {
+      : BufferImpl(nullptr, Release::view, address, size), whole_(whole) {
     keep(whole);
   }
   std::string name() const override { return cat("slice of ", byte_size(size)); }
@@ -62,24 +61,25 @@ Hold<BufferImpl> detail::make_slice(BufferImpl& buffer, std::size_t offset, std:
   return make<Slice>(buffer.whole(), buffer.address + offset, size);
 }
 
-OwnedBuffer::OwnedBuffer(ContextState* context, unsigned traits, CUdeviceptr address, std::size_t size,
+OwnedBuffer::OwnedBuffer(ContextState* context, Release release, CUdeviceptr address, std::size_t size,
                          Resource& source, StreamImpl& stream)
-    : BufferImpl(context, traits, address, size), capacity_(size), source_slot_(keep(source)) {
+    : BufferImpl(context, release, address, size), capacity_(size), source_slot_(keep(source)) {
   keep(stream);
 }
 
 void OwnedBuffer::set_deallocation_stream(const Stream& stream) {
   const auto next = StreamImpl::resolve(stream);
   // Where the free cannot go into that stream's order, what is on the stream has to be waited for.
-  if (has(kStallsDevice)) return Submission(*next).use_from_now_on(*this);
-  if (next->origin == StreamImpl::Origin::bare || (context() != nullptr && next->home != context()))
-    Submission(*next).use_from_now_on(*this);
+  if (release_policy() == Release::stalling) return record_unseen_use(*next, *this);
+  if (next->origin == StreamImpl::Origin::bare || (context() != nullptr && next->context() != context()))
+    record_unseen_use(*next, *this);
   const Hold<Resource> previous = replace(source_slot_ + 1, next.get());
 }
 
 Timeline* OwnedBuffer::lasting_timeline() const noexcept {
   const StreamImpl& target = stream();
-  return target.origin != StreamImpl::Origin::bare && target.home == context() ? target.timeline : nullptr;
+  return target.origin != StreamImpl::Origin::bare && target.context() == context() ? &target.timeline()
+                                                                                    : nullptr;
 }
 
 Buffer Buffer::from_handle(CUdeviceptr address, std::size_t size, Owner owner) {
@@ -141,12 +141,9 @@ void Buffer::copy_from(const Buffer& source, const Stream& stream) const {
                                     from.size, " bytes and the destination ", to.size,
                                     ". Slice the larger one"));
   }
-  Submission submission(stream);
-  submission.use(to);
-  submission.use(from);
-  if (to.size == 0) return;
-  cu::MemcpyAsync(to.address, from.address, to.size, submission.stream());
-  submission.commit();
+  const std::array<Resource*, 2> uses{&to, &from};
+  submit(stream,
+         {to.size > 0 ? Operation::What(op::Copy{to.address, from.address, to.size}) : op::Nothing{}, uses});
 }
 
 Buffer detail::allocate_like(const Buffer& buffer, const Stream& stream) {
@@ -181,17 +178,13 @@ void Buffer::fill_bytes(std::span<const std::byte> pattern, const Stream& stream
   std::uint32_t value = 0;
   std::memcpy(&value, pattern.data(), width);
 
-  Submission submission(stream);
-  submission.use(buffer);
-  if (buffer.size == 0) return;
-  if (width == 1) cu::MemsetD8Async(buffer.address, value, buffer.size, submission.stream());
-  if (width == 2) cu::MemsetD16Async(buffer.address, value, buffer.size / 2, submission.stream());
-  if (width == 4) cu::MemsetD32Async(buffer.address, value, buffer.size / 4, submission.stream());
-  submission.commit();
+  const op::Fill fill{buffer.address, value, width, buffer.size / width};
+  Resource* const use = &buffer;
+  submit(stream, {fill.count > 0 ? Operation::What(fill) : op::Nothing{}, {&use, 1}});
 }
 
 void Buffer::record_use(const Stream& stream) const {
-  Submission(stream).use_from_now_on(peek<BufferImpl>(*this));
+  record_unseen_use(*StreamImpl::resolve(stream), peek<BufferImpl>(*this));
 }
 
 void Buffer::set_deallocation_stream(const Stream& stream) const {
@@ -201,8 +194,12 @@ void Buffer::set_deallocation_stream(const Stream& stream) const {
 void Buffer::close(const Stream& stream, CloseOptions options) const {
   if (is_closed()) return;
   auto& buffer = peek<BufferImpl>(*this);
-  if (may_release() && !called_by_driver() && buffer.try_hold()) {
-    Hold<BufferImpl>::adopt(&buffer)->set_deallocation_stream(stream);
+  try {
+    if (may_release() && !called_by_driver() && buffer.try_hold())
+      Hold<BufferImpl>::adopt(&buffer)->set_deallocation_stream(stream);
+  } catch (const CudaError&) {
+    Access::close_quietly(buffer);
+    throw;
   }
   close(options);
 }

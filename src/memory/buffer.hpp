@@ -1,17 +1,17 @@
 #pragma once
 
-#include <mutex>
-
+#include "lifetime/block.hpp"
 #include "stream/stream.hpp"
 #include "tenure/buffer.hpp"
 
 namespace tenure::detail {
 
-// As it stands, memory that we do not free. The subclasses are slices and the kinds of allocation.
-class BufferImpl : public Resource {
+// The record behind a Buffer. This class frees nothing; its subclasses are slices and the kinds of
+// allocation.
+class BufferImpl : public Block {
  public:
-  BufferImpl(ContextState* context, unsigned traits, CUdeviceptr address, std::size_t size)
-      : Resource(context, traits), address(address), size(size) {}
+  BufferImpl(ContextState* context, Release release, CUdeviceptr address, std::size_t size)
+      : Block(context, release), address(address), size(size) {}
 
   const char* kind() const noexcept override { return "Buffer"; }
 
@@ -21,13 +21,13 @@ class BufferImpl : public Resource {
     return argument;
   }
 
-  // The caller of these holds the buffer.
+  // The caller of the next four holds the buffer.
   virtual BufferImpl& whole() noexcept { return *this; }
   virtual std::shared_ptr<MemoryResource> memory_resource() { return nullptr; }
   virtual Owner owner() const { return nullptr; }
   virtual void set_deallocation_stream(const Stream& /*stream*/) {}
 
-  // Fixed from the time that there is a handle.
+  // Both are fixed from the time that there is a handle.
   CUdeviceptr address;
   std::size_t size;
 };
@@ -45,21 +45,21 @@ class OwnedBuffer : public BufferImpl {
 
  protected:
   // `stream` is resolved, or a token where the memory has nothing to do with streams.
-  OwnedBuffer(ContextState* context, unsigned traits, CUdeviceptr address, std::size_t size, Resource& source,
+  OwnedBuffer(ContextState* context, Release release, CUdeviceptr address, std::size_t size, Resource& source,
               StreamImpl& stream);
 
   Resource& source() const noexcept { return *kept(source_slot_); }
   [[nodiscard]] Hold<Resource> replace_source(Resource& source) noexcept {
     return replace(source_slot_, &source);
   }
-  // Only once the buffer is dead.
+  // The stream that it is freed on. Ask only once the buffer is dead, since it may change until then.
   StreamImpl& stream() const noexcept { return static_cast<StreamImpl&>(*kept(source_slot_ + 1)); }
   // That stream's timeline, if we may touch the stream after the call that gave it.
   Timeline* lasting_timeline() const noexcept;
 
  private:
   const std::size_t capacity_;
-  std::uint8_t source_slot_;
+  std::uint32_t source_slot_;
 };
 
 }  // namespace tenure::detail

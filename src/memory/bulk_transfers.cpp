@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "memory/location.hpp"
 #include "memory/managed.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 
 namespace tenure {
 
@@ -13,9 +13,11 @@ using namespace detail;
 
 namespace {
 
-// The driver takes a batch's attributes as runs: each value, and the index from which it holds.
+// The storage behind an op::Runs.
 template <class Value>
 struct Runs {
+  operator op::Runs<Value>() noexcept { return {values, firsts}; }
+
   std::vector<Value> values;
   std::vector<std::size_t> firsts;
 };
@@ -35,8 +37,9 @@ class Parts {
 
   std::size_t count() const { return sizes.size(); }
 
-  void use_in(Submission& submission) const {
-    for (const Buffer& buffer : buffers_) submission.use(peek<BufferImpl>(buffer));
+  // Adds every buffer, the empty ones too.
+  void add_uses(std::vector<Resource*>& uses) const {
+    for (const Buffer& buffer : buffers_) uses.push_back(&peek<BufferImpl>(buffer));
   }
 
   template <class T>
@@ -69,15 +72,14 @@ void require_one_or_each(std::size_t given, std::size_t count, const char* what)
       cat("a batch of ", count, " takes one for all or one each, but was given ", given, " ", what));
 }
 
-void refuse_capture(const Submission& submission, const char* what) {
-  if (submission.is_captured()) throw ArgumentError(cat(what, " cannot be captured into a graph"));
-}
-
-void require_ordinary_stream(const Submission& submission, const char* what) {
-  refuse_capture(submission, what);
-  if (submission.stream() != CU_STREAM_LEGACY) return;
-  throw ArgumentError(
-      cat(what, " cannot go to the legacy default stream; use another, or the per-thread one"));
+// `what` names the transfer in errors.
+void submit_transfer(const Stream& stream, const Operation& operation, const char* what, bool allows_legacy) {
+  const auto target = StreamImpl::resolve(stream);
+  if (!allows_legacy && target->has_handle(CU_STREAM_LEGACY))
+    throw ArgumentError(
+        cat(what, " cannot go to the legacy default stream; use another, or the per-thread one"));
+  if (target->queue().submit(operation).is_declined())
+    throw ArgumentError(cat(what, " cannot be captured into a graph"));
 }
 
 CUmemcpyAttributes attributes_of(const CopyOptions& options) {
@@ -90,10 +92,21 @@ CUmemcpyAttributes attributes_of(const CopyOptions& options) {
           .flags = overlap ? CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE : CU_MEMCPY_FLAG_DEFAULT};
 }
 
-Parts managed_parts(std::span<const Buffer> buffers) {
+// Without `locations` it only discards.
+void migrate(const Stream& stream, std::span<const Buffer> buffers,
+             std::optional<std::span<const Location>> locations, bool discard) {
   if (buffers.empty()) throw std::invalid_argument("the batch is empty");
   std::ranges::for_each(buffers, require_managed);
-  return Parts(buffers);
+  Parts parts(buffers);
+  Runs<CUmemLocation> destinations;
+  if (locations) {
+    require_one_or_each(locations->size(), buffers.size(), "locations");
+    destinations = parts.runs(*locations, to_driver);
+  }
+  std::vector<Resource*> uses;
+  parts.add_uses(uses);
+  submit_transfer(stream, {op::Migrate{parts.addresses.data(), parts.sizes, destinations, discard}, uses},
+                  discard ? "a discard" : "a prefetch", !discard);
 }
 
 }  // namespace
@@ -119,26 +132,13 @@ void copy_batch(const Stream& stream, std::span<const Buffer> sources, std::span
 
   Parts from(sources);
   Parts to(destinations);
-  Submission submission(stream);
-  require_ordinary_stream(submission, "a batch of copies, or a copy with options,");
-  from.use_in(submission);
-  to.use_in(submission);
-  if (from.count() == 0) return;
-  if (cu::MemcpyBatchAsync.available()) {
-    auto runs = from.runs(options, attributes_of);
-    cu::MemcpyBatchAsync(to.addresses.data(), from.addresses.data(), from.sizes.data(), from.count(),
-                         runs.values.data(), runs.firsts.data(), runs.values.size(), submission.stream());
-  } else {
-    // Every other option is only a hint.
-    if (std::ranges::count(options, MemcpySrcAccessOrder::during_api_call, &CopyOptions::src_access_order) >
-        0) {
-      throw Error("reading a copy's source during the call needs a CUDA 13 driver");
-    }
-    for (std::size_t i = 0; i < from.count(); ++i) {
-      cu::MemcpyAsync(to.addresses[i], from.addresses[i], from.sizes[i], submission.stream());
-    }
-  }
-  submission.commit();
+  auto attributes = from.runs(options, attributes_of);
+  std::vector<Resource*> uses;
+  from.add_uses(uses);
+  to.add_uses(uses);
+  submit_transfer(stream,
+                  {op::BatchCopy{to.addresses.data(), from.addresses.data(), from.sizes, attributes}, uses},
+                  "a batch of copies, or a copy with options,", false);
 }
 
 void Buffer::copy_from(const Buffer& source, const Stream& stream, const CopyOptions& options) const {
@@ -147,47 +147,16 @@ void Buffer::copy_from(const Buffer& source, const Stream& stream, const CopyOpt
 
 void prefetch_batch(const Stream& stream, std::span<const Buffer> buffers,
                     std::span<const Location> locations) {
-  Parts parts = managed_parts(buffers);
-  require_one_or_each(locations.size(), buffers.size(), "locations");
-  Submission submission(stream);
-  refuse_capture(submission, "a prefetch");
-  parts.use_in(submission);
-  if (parts.count() > 1 && submission.stream() != CU_STREAM_LEGACY && cu::MemPrefetchBatchAsync.available()) {
-    auto runs = parts.runs(locations, to_driver);
-    cu::MemPrefetchBatchAsync(parts.addresses.data(), parts.sizes.data(), parts.count(), runs.values.data(),
-                              runs.firsts.data(), runs.values.size(), 0, submission.stream());
-  } else {
-    for (std::size_t i = 0; i < parts.count(); ++i) {
-      cu::MemPrefetchAsync(parts.addresses[i], parts.sizes[i], to_driver(parts.pick(locations, i)), 0,
-                           submission.stream());
-    }
-  }
-  submission.commit();
+  migrate(stream, buffers, locations, false);
 }
 
 void discard_batch(const Stream& stream, std::span<const Buffer> buffers) {
-  Parts parts = managed_parts(buffers);
-  Submission submission(stream);
-  require_ordinary_stream(submission, "a discard");
-  parts.use_in(submission);
-  if (parts.count() == 0) return;
-  cu::MemDiscardBatchAsync(parts.addresses.data(), parts.sizes.data(), parts.count(), 0, submission.stream());
-  submission.commit();
+  migrate(stream, buffers, std::nullopt, true);
 }
 
 void discard_prefetch_batch(const Stream& stream, std::span<const Buffer> buffers,
                             std::span<const Location> locations) {
-  Parts parts = managed_parts(buffers);
-  require_one_or_each(locations.size(), buffers.size(), "locations");
-  Submission submission(stream);
-  require_ordinary_stream(submission, "a discard");
-  parts.use_in(submission);
-  if (parts.count() == 0) return;
-  auto runs = parts.runs(locations, to_driver);
-  cu::MemDiscardAndPrefetchBatchAsync(parts.addresses.data(), parts.sizes.data(), parts.count(),
-                                      runs.values.data(), runs.firsts.data(), runs.values.size(), 0,
-                                      submission.stream());
-  submission.commit();
+  migrate(stream, buffers, locations, true);
 }
 
 }  // namespace tenure

@@ -3,8 +3,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "base/process.hpp"
-#include "base/spin_lock.hpp"
+#include "driver/calling_thread.hpp"
 #include "tenure/memory_pool.hpp"
 
 namespace tenure {
@@ -14,7 +13,7 @@ using namespace detail;
 namespace {
 
 struct Chosen {
-  SpinLock lock;
+  std::mutex mutex;
   std::unordered_map<int, std::shared_ptr<MemoryResource>> by_device;
 };
 
@@ -24,11 +23,11 @@ std::shared_ptr<MemoryResource> Device::memory_resource() const {
   if (phase() == Phase::forked) throw_cuda_unusable();
   auto& chosen = immortal<Chosen>();
   {
-    const std::lock_guard lock(chosen.lock);
+    const std::lock_guard lock(chosen.mutex);
     if (const auto known = chosen.by_device.find(id_); known != chosen.by_device.end()) return known->second;
   }
   const auto pool = std::make_shared<DeviceMemoryResource>(*this);
-  const std::lock_guard lock(chosen.lock);
+  const std::lock_guard lock(chosen.mutex);
   return chosen.by_device.try_emplace(id_, pool).first->second;
 }
 
@@ -36,7 +35,7 @@ void Device::set_memory_resource(std::shared_ptr<MemoryResource> resource) const
   if (!resource) throw std::invalid_argument("the memory resource is null");
   if (phase() == Phase::forked) throw_cuda_unusable();
   auto& chosen = immortal<Chosen>();
-  const std::lock_guard lock(chosen.lock);
+  const std::lock_guard lock(chosen.mutex);
   chosen.by_device[id_].swap(resource);  // So the old one goes after the lock.
 }
 

@@ -19,8 +19,6 @@ using Total = std::atomic<std::size_t>;
 constinit Total g_pinned_bytes{0};
 constinit Total g_managed_bytes{0};
 
-ContextState& current_context() { return ContextState::on_device(Device().device_id()); }
-
 class LegacyAllocation : public OwnedBuffer {
  public:
   std::shared_ptr<MemoryResource> memory_resource() final {
@@ -30,7 +28,7 @@ class LegacyAllocation : public OwnedBuffer {
  protected:
   LegacyAllocation(ContextState& context, CUdeviceptr address, std::size_t size, Allocator& allocator,
                    Total& total)
-      : OwnedBuffer(&context, kCallsDriver | (address != 0 ? kStallsDevice : 0), address, size, allocator,
+      : OwnedBuffer(&context, address != 0 ? Release::stalling : Release::driver, address, size, allocator,
                     peek<StreamImpl>(Stream::legacy_default())),
         total_(total) {
     total_.fetch_add(size, std::memory_order_relaxed);
@@ -38,13 +36,18 @@ class LegacyAllocation : public OwnedBuffer {
 
  private:
   virtual void free() = 0;
+  virtual CacheKey cache_key() const noexcept { return {}; }
 
   void release() final {
     release_without_context();
     if (address != 0) free();
   }
   void release_without_context() final { total_.fetch_sub(bytes(), std::memory_order_relaxed); }
-  void entering_cache() noexcept final { mark_cached(*this, nullptr, true); }
+  bool try_cache() noexcept final {
+    if (address == 0) return false;
+    mark_cached(*this, nullptr, true);
+    return Cache::stalling().try_put(*this, cache_key());
+  }
 
   Total& total_;
 };
@@ -53,7 +56,7 @@ template <class Public, class Allocation>
 class LegacyAllocator : public Allocator {
  public:
   Hold<BufferImpl> adopt(CUdeviceptr address, std::size_t size, const Stream& /*stream*/) final {
-    return make<Allocation>(current_context(), address, size, *this);
+    return make<Allocation>(ContextState::any(), address, size, *this);
   }
 
   std::shared_ptr<MemoryResource> facade() final {
@@ -63,7 +66,8 @@ class LegacyAllocator : public Allocator {
   }
 
  protected:
-  explicit LegacyAllocator(MemoryKind memory_kind) : Allocator(nullptr, kUnlisted, memory_kind) {}
+  explicit LegacyAllocator(MemoryKind memory_kind)
+      : Allocator(Release::plain, Visibility::unlisted, memory_kind) {}
 };
 
 // Sizes within a quarter of each other share blocks.
@@ -96,18 +100,19 @@ class PinnedAllocator final : public LegacyAllocator<LegacyPinnedMemoryResource,
   Hold<BufferImpl> allocate(std::size_t size, const Stream& stream) override {
     if (stream.is_closed()) peek<StreamImpl>(stream).throw_closed();
     if (auto block = reuse(size)) return block;
-    Reaper::get().reap_in_passing();
+    Reaper::get().release_in_passing();
     do {
       if (auto block = reuse(size)) return block;
     } while (wait_for_host_memory(g_pinned_bytes.load(), size));
     Cache::stalling().trim();
 
-    ContextState& context = current_context();
+    ContextState& context = ContextState::any();
     void* pointer = nullptr;
     allocate_patiently({cu::MemAllocHost, context, size, host_memory()}, [&] {
-      if (size == 0 || size > host_memory()) return size == 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+      if (size == 0) return;
+      if (size > host_memory()) cu::MemAllocHost.check(CUDA_ERROR_OUT_OF_MEMORY);
       const DriverScope scope(&context);
-      return cu::MemAllocHost.attempt(&pointer, size);
+      cu::MemAllocHost(&pointer, size);
     });
     return make<PinnedAllocation>(context, reinterpret_cast<CUdeviceptr>(pointer), size, *this);
   }
@@ -146,16 +151,16 @@ class ManagedAllocator final : public LegacyAllocator<LegacyManagedMemoryResourc
     constexpr std::size_t kBlock = std::size_t{2} << 20;
 
     if (stream.is_closed()) peek<StreamImpl>(stream).throw_closed();
-    Reaper::get().reap_in_passing();
+    Reaper::get().release_in_passing();
     while (wait_for_host_memory(g_managed_bytes.load(), size)) Cache::stalling().trim();
     Cache::stalling().trim();
 
-    ContextState& context = current_context();
+    ContextState& context = ContextState::any();
     CUdeviceptr address = 0;
     allocate_patiently({cu::MemAllocManaged, context, size}, [&] {
-      if (size == 0) return CUDA_SUCCESS;
+      if (size == 0) return;
       const DriverScope scope(&context);
-      return cu::MemAllocManaged.attempt(&address, std::max(size, kBlock), CU_MEM_ATTACH_GLOBAL);
+      cu::MemAllocManaged(&address, std::max(size, kBlock), CU_MEM_ATTACH_GLOBAL);
     });
     return make<ManagedAllocation>(context, address, size, *this);
   }

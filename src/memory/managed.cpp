@@ -55,7 +55,7 @@ class Pages {
 
   static ContextState& context_of(BufferImpl& buffer) {
     ContextState* own = buffer.whole().context();
-    return own != nullptr ? *own : ContextState::on_device(Device().device_id());
+    return own != nullptr ? *own : ContextState::any();
   }
 
   void read(CUmem_range_attribute which, std::span<int> values) const {
@@ -68,7 +68,7 @@ class Pages {
 };
 
 void require_concurrent_access() {
-  if (Device().properties().concurrent_managed_access()) return;
+  if (Device(ContextState::default_device()).properties().concurrent_managed_access()) return;
   throw Error(
       "pools of managed memory need a device with concurrent_managed_access, which this system lacks");
 }

@@ -26,9 +26,9 @@ Hold<Chunk> Chunk::create(std::size_t size, const CUmemAllocationProp& propertie
   const std::size_t limit = on_device ? Device(device).total_memory() : 0;
   CUmemGenericAllocationHandle handle = 0;
   allocate_patiently({cu::MemCreate, ContextState::on_device(device), size, limit}, [&] {
-    if (on_device && size > limit) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (on_device && size > limit) cu::MemCreate.check(CUDA_ERROR_OUT_OF_MEMORY);
     const DriverScope scope;
-    return cu::MemCreate.attempt(&handle, size, &properties, 0);
+    cu::MemCreate(&handle, size, &properties, 0);
   });
   chunk->handle = handle;
   return chunk;
@@ -39,7 +39,7 @@ void Chunk::release() {
 }
 
 Mapping::Mapping(Reservation& reservation, CUdeviceptr address, Chunk* chunk)
-    : Resource(nullptr, kCallsDriver | kUnlisted),
+    : Resource(nullptr, Release::driver, Visibility::unlisted),
       reservation(reservation),
       address(address),
       chunk(chunk),

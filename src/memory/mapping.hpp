@@ -11,7 +11,7 @@ namespace tenure::detail {
 class Reservation final : public Resource {
  public:
   Reservation(CUdeviceptr address, std::size_t size)
-      : Resource(nullptr, kCallsDriver | kUnlisted), address(address), size(size) {}
+      : Resource(nullptr, Release::driver, Visibility::unlisted), address(address), size(size) {}
   // Somewhere, and at `hint` if the driver will. Empty if it has no such range.
   static Hold<Reservation> try_create(std::size_t size, std::size_t alignment, CUdeviceptr hint);
 
@@ -30,7 +30,7 @@ class Reservation final : public Resource {
 // Physical memory.
 class Chunk final : public Resource {
  public:
-  explicit Chunk(std::size_t size) : Resource(nullptr, kCallsDriver | kUnlisted), size(size) {}
+  explicit Chunk(std::size_t size) : Resource(nullptr, Release::driver, Visibility::unlisted), size(size) {}
   static Hold<Chunk> create(std::size_t size, const CUmemAllocationProp& properties, int device);
 
   const char* kind() const noexcept override { return "chunk of virtual memory"; }

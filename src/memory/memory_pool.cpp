@@ -1,4 +1,5 @@
-// The public faces of a Pool. A managed one's is in managed.cpp, and all that is about sharing in sharing/.
+// The public classes of a Pool. The managed one is in managed.cpp. Whatever may share a pool between
+// processes, the constructors with options included, is in ipc/shared_pool.cpp.
 #include "tenure/memory_pool.hpp"
 
 #include "base/text.hpp"
@@ -27,8 +28,20 @@ CUmemPoolProps pinned_properties(CUmemLocation location, bool shared, std::size_
 
 }  // namespace
 
+CUmemPoolProps detail::properties_of(const Device& device, const DeviceMemoryResourceOptions& options) {
+  return pinned_properties(to_driver(device), options.ipc_enabled, options.max_size);
+}
+
+CUmemPoolProps detail::properties_of(const PinnedMemoryResourceOptions& options) {
+  // The driver shares only a pool that names a node.
+  const Host host = options.numa_id       ? Host(*options.numa_id)
+                    : options.ipc_enabled ? host_near(Device(ContextState::default_device()))
+                                          : Host();
+  return pinned_properties(to_driver(host), options.ipc_enabled, options.max_size);
+}
+
 CUmemoryPool MemoryPool::handle() const { return acquire<Pool>(*this)->handle; }
-bool MemoryPool::is_handle_owned() const { return !peek<Pool>(*this).has(Resource::kPermanent); }
+bool MemoryPool::is_handle_owned() const { return peek<Pool>(*this).origin != Pool::Origin::drivers; }
 
 MemoryPoolAttributes MemoryPool::attributes() const {
   return to_handle<MemoryPoolAttributes>(make<Child<Pool>>("MemoryPoolAttributes", *acquire<Pool>(*this)));
@@ -63,11 +76,6 @@ DeviceMemoryResource::DeviceMemoryResource(const Device& device) {
   Access::adopt(*this, Pool::of_driver(to_driver(device), CU_MEM_ALLOCATION_TYPE_PINNED));
 }
 
-DeviceMemoryResource::DeviceMemoryResource(const Device& device, const DeviceMemoryResourceOptions& options) {
-  Access::adopt(*this,
-                Pool::create(pinned_properties(to_driver(device), options.ipc_enabled, options.max_size)));
-}
-
 std::vector<Device> DeviceMemoryResource::peer_accessible_by() const {
   std::vector<Device> peers;
   for (const int peer : acquire<Pool>(*this)->peers()) peers.emplace_back(peer);
@@ -90,15 +98,6 @@ void DeviceMemoryResource::set_peer_accessible_by(const std::vector<Device>& pee
 
 PinnedMemoryResource::PinnedMemoryResource() {
   Access::adopt(*this, Pool::of_driver(to_driver(Host()), CU_MEM_ALLOCATION_TYPE_PINNED));
-}
-
-PinnedMemoryResource::PinnedMemoryResource(const PinnedMemoryResourceOptions& options) {
-  // The driver shares only a pool that names a node.
-  const Host host = options.numa_id       ? Host(*options.numa_id)
-                    : options.ipc_enabled ? host_near(Device())
-                                          : Host();
-  Access::adopt(*this,
-                Pool::create(pinned_properties(to_driver(host), options.ipc_enabled, options.max_size)));
 }
 
 int PinnedMemoryResource::numa_id() const {

@@ -13,8 +13,7 @@ namespace {
 class UserAllocation final : public OwnedBuffer {
  public:
   UserAllocation(CUdeviceptr address, std::size_t size, Foreign& resource, StreamImpl& stream)
-      : OwnedBuffer(stream.home, kRunsUserCode | (stream.home != nullptr ? kCallsDriver : 0), address, size,
-                    resource, stream),
+      : OwnedBuffer(stream.context(), Release::user_code, address, size, resource, stream),
         resource_(resource) {}
 
   std::shared_ptr<MemoryResource> memory_resource() override {
@@ -24,7 +23,19 @@ class UserAllocation final : public OwnedBuffer {
  private:
   void release() override { memory_resource()->deallocate(address, size, alias_of(stream())); }
   void release_without_context() override { release(); }
-  Timeline* release_timeline() const noexcept override { return lasting_timeline(); }
+  // deallocate() may queue work on the stream, which a capture would swallow. It may also ignore the stream,
+  // so this block has no ordering_timeline().
+  std::optional<Use> try_release() override {
+    Timeline* timeline = lasting_timeline();
+    bool is_capturing = false;
+    try {
+      is_capturing = timeline != nullptr && timeline->is_capturing();
+    } catch (const CudaError&) {
+      release();
+      throw;
+    }
+    return is_capturing ? timeline->everything_queued() : OwnedBuffer::try_release();
+  }
 
   Foreign& resource_;
 };
@@ -50,12 +61,12 @@ void detail::mark_cached(BufferImpl& buffer, StreamImpl* stream, bool cached) no
   std::optional<DriverScope> scope;
   try {
     scope.emplace(buffer.context());
-    if (stream != nullptr && stream->timeline->is_capturing()) return;
+    if (stream != nullptr && stream->timeline().is_capturing()) return;
   } catch (const Error&) {
     // An injected failure must not leave a block that is in use marked as freed.
     if (cached || buffer.context()->known_lost()) return;
   }
-  mark(buffer.address, stream != nullptr ? stream->handle : nullptr, cached);
+  mark(buffer.address, stream != nullptr ? stream->queue().flushed() : nullptr, cached);
 }
 
 Buffer Buffer::from_handle(CUdeviceptr address, std::size_t size, std::shared_ptr<MemoryResource> resource,

@@ -7,11 +7,9 @@
 
 namespace tenure::detail {
 
-class PoolFile;
-
 // One of the driver's pools. A dropped block waits in its stream's cache, where the next request of that size
 // finds it.
-class Pool final : public Allocator {
+class Pool : public Allocator {
  public:
   enum class Origin : std::uint8_t {
     drivers,  // Permanent.
@@ -23,7 +21,6 @@ class Pool final : public Allocator {
   // One record for each of the driver's own, so that its statistics know of every block that we cache.
   static Hold<Pool> of_driver(CUmemLocation location, CUmemAllocationType type);
   static Hold<Pool> create(const CUmemPoolProps& properties);
-  static Hold<Pool> map(PoolFile& file);
 
   const char* kind() const noexcept override;
   Hold<BufferImpl> allocate(std::size_t size, const Stream& stream) override;
@@ -46,6 +43,8 @@ class Pool final : public Allocator {
   void set_peers(const std::vector<int>& devices);
   // Gives this pool's blocks in every stream's cache back to the driver.
   void evict_blocks() noexcept;
+  // Runs as the user closes one of the pool's buffers, before that is released.
+  virtual void on_buffer_closed() noexcept {}
   template <class Value>
   Value attribute(CUmemPool_attribute which) const {
     Value value{};
@@ -56,44 +55,47 @@ class Pool final : public Allocator {
 
   const Origin origin;
   const CUmemLocation location;
-  const bool shared;
+  const bool shared;  // If so, it is a SharedPool.
   const bool caches_blocks;
-  // These two are fixed from the time that there is a handle.
-  CUmemoryPool handle = nullptr;
-  PoolFile* file = nullptr;  // Kept, if the pool is shared.
+  CUmemoryPool handle = nullptr;  // Fixed from the time that the user has the pool.
+
+ protected:
+  // Makes the driver's pool.
+  void create_handle(const CUmemPoolProps& properties);
+  void set_first_access();
+  void release() override;
+  void on_last_handle() noexcept override { evict_blocks(); }
 
  private:
-  void release() override;
-  void abandoned() noexcept override;
-  void set_first_access();
   Hold<BufferImpl> reuse(std::size_t size, StreamImpl& stream);
   void keep_the_peak_true(std::size_t size);
 
   const std::size_t limit_;  // The most that it could ever hold, or zero.
 };
 
-class PoolAllocation : public OwnedBuffer {
+// The properties of a pool of one's own.
+CUmemPoolProps properties_of(const Device& device, const DeviceMemoryResourceOptions& options);
+CUmemPoolProps properties_of(const PinnedMemoryResourceOptions& options);
+
+class PoolAllocation final : public OwnedBuffer {
  public:
   PoolAllocation(CUdeviceptr address, std::size_t size, Pool& pool, StreamImpl& stream)
-      : OwnedBuffer(stream.home, kCallsDriver | (pool.memory_kind.host_accessible ? kHostReaches : 0),
-                    address, size, pool, stream),
-        pool(pool) {}
+      : OwnedBuffer(stream.context(), Release::driver, address, size, pool, stream), pool_(pool) {}
 
-  std::shared_ptr<MemoryResource> memory_resource() override { return pool.facade(); }
+  Pool& pool() const noexcept { return pool_; }
+  std::shared_ptr<MemoryResource> memory_resource() override { return pool_.facade(); }
   void leave_cache(StreamImpl& stream) noexcept;
 
-  Pool& pool;
-
- protected:
-  void release() override;
-  Timeline* release_timeline() const noexcept override { return lasting_timeline(); }
-  Cache* cache() noexcept override;
-  CacheKey cache_key() const noexcept override { return {&pool, size}; }
-  void entering_cache() noexcept override;
-  void abandoned() noexcept override;
-
  private:
-  bool marked_ = false;
+  Timeline* ordering_timeline() const noexcept override;
+  bool try_cache() noexcept override;
+  std::optional<Use> try_release() override;
+  void on_last_handle() noexcept override {
+    if (is_closed()) pool_.on_buffer_closed();
+  }
+
+  bool marked_ = false;  // Whether a checking driver takes the block for freed.
+  Pool& pool_;
 };
 
 }  // namespace tenure::detail

@@ -4,8 +4,6 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "ipc/lender.hpp"
-#include "ipc/shared_pool.hpp"
 #include "memory/pool.hpp"
 #include "tenure/managed_memory.hpp"
 
@@ -30,17 +28,16 @@ std::size_t limit_of(const CUmemPoolProps& properties) {
 }
 
 struct DriversPools {
-  SpinLock lock;
+  std::mutex mutex;
   std::unordered_map<CUmemoryPool, Handle> known;
 };
 
 }  // namespace
 
-// A cached block would keep its pages where its last user had them, or the name under which it was exported.
+// Two kinds of pool do not cache their blocks. A managed block's pages would stay where its last user had
+// them, and another process could reach a shared block through a descriptor of its last user's.
 Pool::Pool(Origin origin, const CUmemPoolProps& properties)
-    : Allocator(nullptr,
-                kCallsDriver | kNoticesAbandon | kSynchronizes |
-                    (origin == Origin::drivers ? kPermanent | kUnlisted : 0),
+    : Allocator(Release::driver, origin == Origin::drivers ? Visibility::permanent : Visibility::listed,
                 memory_kind_of(properties)),
       origin(origin),
       location(properties.location),
@@ -68,49 +65,27 @@ Hold<Pool> Pool::of_driver(CUmemLocation location, CUmemAllocationType type) {
   }
   const auto fresh = to_handle<Handle>(*pool);
   auto& pools = immortal<DriversPools>();
-  const std::lock_guard lock(pools.lock);
+  const std::lock_guard lock(pools.mutex);
   return Hold<Pool>(peek<Pool>(pools.known.try_emplace(pool->handle, fresh).first->second));
 }
 
 Hold<Pool> Pool::create(const CUmemPoolProps& properties) {
   require_cuda_usable();
   auto pool = make<Pool>(Origin::created, properties);
-  {
-    const DriverScope scope;
-    cu::MemPoolCreate(&pool->handle, &properties);
-  }
-  pool->set_first_access();
-  if (pool->shared) share(*pool);
+  pool->create_handle(properties);
   return pool;
 }
 
-Hold<Pool> Pool::map(PoolFile& file) {
-  auto pool =
-      make<Pool>(Origin::mapped, CUmemPoolProps{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                                .handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                                                .location = file.place.here()});
-  pool->keep(file);
-  pool->file = &file;
+void Pool::create_handle(const CUmemPoolProps& properties) {
   {
     const DriverScope scope;
-    cu::MemPoolImportFromShareableHandle(&pool->handle,
-                                         reinterpret_cast<void*>(std::intptr_t{file.descriptor()}),
-                                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    cu::MemPoolCreate(&handle, &properties);
   }
-  pool->set_first_access();
-  return pool;
+  set_first_access();
 }
 
 void Pool::release() {
-  if (file != nullptr) unregister(*this);
   if (handle != nullptr && origin != Origin::drivers) cu::MemPoolDestroy(handle);
-}
-
-void Pool::abandoned() noexcept {
-  evict_blocks();
-  if (file == nullptr || !is_closed()) return;
-  give_up_tickets(*file);
-  settle_leases();
 }
 
 const char* Pool::kind() const noexcept {

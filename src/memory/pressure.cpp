@@ -36,11 +36,15 @@ bool wait_for_host_memory(std::size_t taken, std::size_t size) {
   return size < host_memory() && taken + size > host_memory() / 4 && Reaper::get().wait_for_any();
 }
 
-void allocate_patiently(const Request& request, FunctionRef<CUresult()> attempt) {
+void allocate_patiently(const Request& request, FunctionRef<void()> attempt) {
   const auto succeeds = [&] {
-    const CUresult code = attempt();
-    if (code != CUDA_ERROR_OUT_OF_MEMORY) request.function.check(code);
-    return code == CUDA_SUCCESS;
+    try {
+      attempt();
+      return true;
+    } catch (const CudaError& error) {
+      if (error.code() != CUDA_ERROR_OUT_OF_MEMORY) throw;
+      return false;
+    }
   };
   if (succeeds()) [[likely]]
     return;
@@ -54,9 +58,7 @@ void allocate_patiently(const Request& request, FunctionRef<CUresult()> attempt)
   interpreter().collect_garbage();
   reaper.drain();
   // A free that waits in a stream's order is not parked, but only its own pool can count on it.
-  for (Timeline* timeline : Timeline::all()) {
-    if (timeline->has_chores()) timeline->wait(timeline->submitted());
-  }
+  for (Timeline* timeline : Timeline::all()) timeline->wait(timeline->work_before_last_free());
   if (!succeeds()) throw_out_of_memory(request);
 }
 

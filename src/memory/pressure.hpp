@@ -21,9 +21,9 @@ struct Request {
 // that, for something that is parked. False if there is no need to, or nothing to wait for.
 bool wait_for_host_memory(std::size_t taken, std::size_t size);
 
-// Runs `attempt` until it has memory. While there is none, it empties the caches, waits for what is parked,
-// and collects garbage. Only then does it throw, with an account of where the memory is. Call it under no
-// lock.
-void allocate_patiently(const Request& request, FunctionRef<CUresult()> attempt);
+// Runs `attempt` until it does not throw CUDA_ERROR_OUT_OF_MEMORY. Meanwhile it empties the caches, waits for
+// what is parked, and collects garbage. Only then does it throw, with an account of where the memory is. Call
+// it under no lock.
+void allocate_patiently(const Request& request, FunctionRef<void()> attempt);
 
 }  // namespace tenure::detail

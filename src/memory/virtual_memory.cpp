@@ -5,13 +5,14 @@
 #include <bit>
 #include <mutex>
 
+#include "base/spin_lock.hpp"
 #include "base/text.hpp"
 #include "lifetime/reaper.hpp"
 #include "memory/allocator.hpp"
 #include "memory/location.hpp"
 #include "memory/mapping.hpp"
 #include "memory/pressure.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 
 namespace tenure {
 
@@ -95,7 +96,7 @@ class Recipe {
     if (options.addr_hint == 0) found = Reservation::try_create(room_for(size), options.addr_align, 0);
     allocate_patiently({cu::MemAddressReserve, ContextState::on_device(device_), size}, [&] {
       if (!found) found = Reservation::try_create(size, options.addr_align, options.addr_hint);
-      return found ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+      if (!found) cu::MemAddressReserve.check(CUDA_ERROR_OUT_OF_MEMORY);
     });
     return found;
   }
@@ -130,14 +131,17 @@ class Recipe {
 class VirtualBuffer final : public BufferImpl {
  public:
   VirtualBuffer(Allocator& allocator, std::size_t size, const Mappings& first)
-      : BufferImpl(nullptr, 0, first.empty() ? 0 : first.front()->address, size), allocator(allocator) {
+      : BufferImpl(nullptr, Release::plain, first.empty() ? 0 : first.front()->address, size),
+        allocator(allocator) {
     keep(allocator);
     append(first);
   }
 
   std::size_t bytes() const noexcept override { return mapped_.load(); }
   std::shared_ptr<MemoryResource> memory_resource() override { return allocator.facade(); }
-  void set_deallocation_stream(const Stream& stream) override { Submission(stream).use_from_now_on(*this); }
+  void set_deallocation_stream(const Stream& stream) override {
+    record_unseen_use(*StreamImpl::resolve(stream), *this);
+  }
 
   void append(const Mappings& more) {
     for (const auto& mapping : more) {
@@ -198,7 +202,7 @@ Mappings lay_out(std::span<Mapping* const> old, std::size_t size, const Recipe& 
 class VirtualAllocator final : public Allocator {
  public:
   VirtualAllocator(const Device& device, const Options& options)
-      : Allocator(nullptr, kUnlisted, memory_kind_of(device, options)),
+      : Allocator(Release::plain, Visibility::unlisted, memory_kind_of(device, options)),
         device(device),
         recipe_(std::make_shared<Recipe>(device, options)) {}
 
@@ -206,7 +210,7 @@ class VirtualAllocator final : public Allocator {
 
   Hold<BufferImpl> allocate(std::size_t size, const Stream& stream) override {
     if (stream.is_closed()) peek<StreamImpl>(stream).throw_closed();
-    Reaper::get().reap_in_passing();
+    Reaper::get().release_in_passing();
     const auto current = recipe();
     size = current->round_up(size);
     return make<VirtualBuffer>(*this, size, size == 0 ? Mappings{} : lay_out({}, size, *current));

@@ -2,51 +2,39 @@
 #pragma once
 
 #include <span>
-#include <string_view>
 
-#include "base/light_mutex.hpp"
 #include "driver/api.hpp"
 #include "lifetime/resource.hpp"
 
 namespace tenure::detail {
 
-// The owner of one capture's holdings.
-class Capture : public Resource {
+// The side of one capture that takes what the captured operations use. It is part of a resource: a builder's
+// capture, or a user object in another library's graph.
+class Capture {
  public:
-  // The owner of the capture that `stream` is in. For another library's capture, that is made on first use.
-  static Hold<Capture> of(CUstream stream);
+  // The capture that `stream` is in, and a hold on the resource that it is part of. For another library's
+  // capture, both are made on first use.
+  static Capture& of(CUstream stream, Hold<Resource>& hold);
 
-  // An operation that uses `resources` has just been captured on `stream`. Runs under the stream's submission
-  // mutex. It may take over the caller's hold on one, and leave null in its place.
-  virtual void own(CUstream stream, std::span<Resource*> resources) = 0;
-  // If the graph keeps just those resources already, a launch with them needs no holds. This may then return
-  // a mutex that it has locked so that that stays true, under which own_again() takes the place of own().
-  // Neither waits, nor involves the interpreter.
-  virtual LightMutex* try_lock_if_owned(std::span<Resource* const> /*resources*/) noexcept { return nullptr; }
-  virtual void own_again(CUstream /*stream*/) {}
-  // The same as own() for a use by no particular node, which lasts as long as the graph.
-  virtual void own_throughout(Resource& resource) { keep(resource); }
-
-  // From here to sign_off(), of() finds this object, while it is alive. Sign off in release() at the latest.
-  void sign_on(cuuint64_t capture_id);
-  void sign_off() noexcept;
+  // An operation has just been captured, and the caller has a hold on each of its `resources`. This takes
+  // over the holds that the graph needs, and sets those pointers to null. `stream` is null if the operation
+  // made no node. It runs under the stream's submission mutex.
+  virtual void keep_for_graph(CUstream stream, std::span<Resource*> resources) = 0;
 
  protected:
-  using Resource::Resource;
+  explicit Capture(Resource& self) noexcept : self_(self) {}
+  ~Capture() = default;
+
+  // From here to unregister_id(), of() finds this capture. Unregister in release() at the latest.
+  void register_id(cuuint64_t capture_id);
+  void unregister_id() noexcept;
+  cuuint64_t id() const noexcept { return id_; }
 
  private:
+  Resource& self_;
   cuuint64_t id_ = 0;
 };
 
-[[noreturn]] void throw_capture_invalidated(const DriverFunction& function);
-
-// The kind of resource that holds what the driver decides the lifetime of.
-inline constexpr std::string_view kLentKind = "foreign graph";
-bool anything_is_lent() noexcept;
-
-// Holds `resource` until the driver has destroyed `graph`, its clones and its executables. That cannot be
-// waited for, and it slows the graph's launches, so it is only for graphs that others may own. The graph has
-// the only reference to the object that is returned.
-CUuserObject lend_to_graph(CUgraph graph, Resource& resource);
+[[noreturn]] void throw_capture_invalidated(const char* call);
 
 }  // namespace tenure::detail

@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
-#include "base/process.hpp"
 #include "base/warning.hpp"
+#include "driver/calling_thread.hpp"
 #include "lifetime/foreign.hpp"
 #include "tenure/host_function.hpp"
 

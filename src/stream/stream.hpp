@@ -4,11 +4,13 @@
 
 #include "lifetime/access.hpp"
 #include "lifetime/cache.hpp"
-#include "lifetime/timeline.hpp"
+#include "stream/queue.hpp"
 #include "tenure/stream.hpp"
 
 namespace tenure::detail {
 
+// The record behind a Stream. Work goes to a resolved one, which is neither an alias nor a token, and has a
+// queue.
 class StreamImpl final : public Resource {
  public:
   enum class Origin : std::uint8_t {
@@ -16,45 +18,64 @@ class StreamImpl final : public Resource {
     borrowed,  // Another library's, kept valid by its owner; or one context's legacy stream.
     bare,      // Valid only during a call that is given it.
     alias,     // Another record's stream, with a closed state of its own.
-    token,     // Means the legacy or the per-thread stream of the context that is current. Has no timeline.
+    token,     // Means the legacy or the per-thread stream of whichever context is current. Has no context.
   };
 
-  StreamImpl(Origin origin, ContextState* context, CUstream handle, unsigned traits = 0);
+  StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility);
   explicit StreamImpl(StreamImpl& original);
   ~StreamImpl() override;
+
   static Hold<StreamImpl> create(ContextState& context, const StreamOptions& options);
-  // Takes over a stream that the caller has created in `context`, with `create_handle`, under a DriverScope.
-  static Hold<StreamImpl> create(ContextState& context, FunctionRef<void(CUstream&)> create_handle);
-  // The stream that work goes to: never a token or an alias. Throws if it is closed.
+  // The stream that work on `stream` goes to. Throws if it is closed.
   static Hold<StreamImpl> resolve(const Stream& stream);
   // A record for a foreign handle that is given anew with each call. Recent ones are reused.
   static Hold<StreamImpl> shared(CUstream handle);
   // A record for a foreign stream that is never destroyed. The caller keeps it for good.
   static Hold<StreamImpl> permanent(CUstream handle);
-  // The record that keeps that stream valid, if there is one, and otherwise the same as shared().
+  // The record that keeps that stream valid, if there is one, and otherwise that of shared().
   static Hold<StreamImpl> find(CUstream handle);
+  // A new record for another library's stream, or for a default stream.
+  static Hold<StreamImpl> foreign(Origin origin, ContextState& context, CUstream handle,
+                                  Visibility visibility);
   // Lets go of the shared records, the legacy stream's too, for a context that is about to be destroyed.
   static void forget_shared(ContextState& context);
 
   const char* kind() const noexcept override { return "Stream"; }
-  // Whether we have created it, and nobody else knows its handle. Once it is closed, that means nothing.
-  bool is_private() const noexcept { return timeline != nullptr && !timeline->is_exposed(); }
+  // The handle as a number, to compare or to show.
+  std::uintptr_t id() const noexcept { return reinterpret_cast<std::uintptr_t>(handle_); }
+  bool has_handle(CUstream handle) const noexcept { return handle_ == handle; }
+  // The raw handle for the user or another library. It works on a record that is not resolved too.
+  CUstream expose() noexcept;
+
+  // These two are only for a resolved stream.
+  StreamQueue& queue() noexcept { return *queue_; }
+  Timeline& timeline() const noexcept { return queue_->timeline; }
 
   const Origin origin;
-  ContextState* const home;  // Null for a token.
-  CUstream handle;
-  Timeline* timeline = nullptr;
   std::optional<bool> nonblocking;  // Known where we chose it.
-  // Blocks of pool memory that were dropped here, which later work on this stream may use at once.
-  Cache blocks;
+  // Dead resources that later work on this stream may use at once.
+  Cache cache;
 
  private:
   void release() override;
   void release_without_context() override;
-  void abandoned() noexcept override { blocks.evict(); }
+  void on_last_handle() noexcept override { cache.evict(); }
 
-  StreamImpl* original_ = nullptr;
+  CUstream handle_;
+  std::optional<StreamQueue> queue_;
+  StreamImpl* original_ = nullptr;  // What an alias stands for.
 };
+
+// Submits an operation to the stream behind a public handle.
+inline Receipt submit(const Stream& stream, const Operation& operation) {
+  return StreamImpl::resolve(stream)->queue().submit(operation);
+}
+
+// Keeps `resource` for work that we cannot see: all that is on the stream by the time that the resource dies.
+inline void record_unseen_use(StreamImpl& stream, Resource& resource) {
+  Resource* const use = &resource;
+  stream.queue().submit({op::Nothing{}, {&use, 1}, Reach::until_dropped});
+}
 
 // A handle of its own to the same stream, which works even if the user has closed theirs. The caller holds
 // `stream`.

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/spin_lock.hpp"
 #include "base/text.hpp"
-#include "device/context.hpp"
 #include "lifetime/foreign.hpp"
 #include "stream/stream.hpp"
 
@@ -16,17 +16,10 @@ namespace {
 
 using Origin = StreamImpl::Origin;
 
-constexpr Cache::Limits kBlockLimits{.count = 64, .bytes = std::size_t{64} << 20};
-constexpr unsigned kShared = Resource::kPermanent | Resource::kUnlisted;
+constexpr Cache::Limits kCacheLimits{.count = 64, .bytes = std::size_t{64} << 20};
 
 bool is_default(CUstream handle) {
   return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
-}
-
-unsigned traits_of(Origin origin) {
-  return origin == Origin::token
-             ? Resource::kUnlisted
-             : Resource::kCallsDriver | Resource::kNoticesAbandon | Resource::kSynchronizes;
 }
 
 ContextState& context_of(CUstream handle) {
@@ -35,54 +28,72 @@ ContextState& context_of(CUstream handle) {
   return ContextState::of(context);
 }
 
-// The streams that stay valid as long as their records, by handle.
-struct LastingStreams {
-  SpinLock lock;
-  std::unordered_multimap<CUstream, StreamImpl*> records;
+void create_handle(ContextState& context, const StreamOptions& options, CUstream& handle) {
+  int last = 0;
+  int first = 0;
+  cu::CtxGetStreamPriorityRange(&last, &first);
+  const int priority = options.priority.value_or(last);
+  if (priority < first || priority > last) {
+    throw std::invalid_argument(
+        cat("priority ", priority, " is outside this device's range, ", first, " to ", last));
+  }
+  if (CUgreenCtx green = context.green_handle()) {
+    if (!options.nonblocking) throw std::invalid_argument("a green context's streams must be nonblocking");
+    return cu::GreenCtxStreamCreate(&handle, green, CU_STREAM_NON_BLOCKING, priority);
+  }
+  cu::StreamCreateWithPriority(&handle, options.nonblocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT,
+                               priority);
+}
 
+// The streams that stay valid as long as their records, by handle.
+class LastingStreams {
+ public:
   void add(StreamImpl& stream) {
-    const std::lock_guard guard(lock);
-    records.emplace(stream.handle, &stream);
+    const std::lock_guard lock(mutex_);
+    records_.emplace(stream.id(), &stream);
   }
   void remove(const StreamImpl& stream) noexcept {
-    const std::lock_guard guard(lock);
-    const auto [first, last] = records.equal_range(stream.handle);
+    const std::lock_guard lock(mutex_);
+    const auto [first, last] = records_.equal_range(stream.id());
     const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second == &stream; });
-    if (found != last) records.erase(found);
+    if (found != last) records_.erase(found);
   }
-  // Empty unless we have created that stream.
-  Hold<StreamImpl> created(CUstream handle) {
-    const std::lock_guard guard(lock);
-    for (auto [entry, last] = records.equal_range(handle); entry != last; ++entry) {
+  Hold<StreamImpl> find(CUstream handle, bool only_created) {
+    const std::lock_guard lock(mutex_);
+    for (auto [entry, last] = records_.equal_range(reinterpret_cast<std::uintptr_t>(handle)); entry != last;
+         ++entry) {
       StreamImpl* stream = entry->second;
-      if (stream->origin == Origin::created && !stream->home->known_lost() && stream->try_hold_alive())
-        return Hold<StreamImpl>::adopt(stream);
+      if ((only_created && stream->origin != Origin::created) || stream->context()->known_lost()) continue;
+      if (auto hold = Hold<StreamImpl>::if_alive(stream)) return hold;
     }
     return {};
   }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_multimap<std::uintptr_t, StreamImpl*> records_;
 };
 
-Hold<StreamImpl> foreign(Origin origin, ContextState& context, CUstream handle, unsigned traits) {
-  auto stream = make<StreamImpl>(origin, &context, handle, traits);
-  const auto fencing = origin == Origin::bare ? Timeline::Fencing::eager : Timeline::Fencing::late;
-  stream->timeline = &Timeline::open(context, handle, fencing);
-  stream->timeline->expose();
-  return stream;
-}
+// Each context's legacy default stream, once it has been used. The handle keeps the stream's cache open.
+struct LegacyStreams {
+  std::mutex mutex;
+  std::unordered_map<const ContextState*, Stream> by_context;
+};
 
 Hold<StreamImpl> legacy_stream(ContextState& context) {
-  Resource* known = context.legacy_stream.load();
-  if (known == nullptr) {
-    // It keeps a handle for good, and with that its cache open.
-    const auto stream = to_handle<Stream>(foreign(Origin::borrowed, context, CU_STREAM_LEGACY, kShared));
-    if (context.legacy_stream.compare_exchange_strong(known, Access::record(stream))) {
-      known = Access::record(stream);
-      Access::leak_handle(*known);
-    }
+  auto& legacy = immortal<LegacyStreams>();
+  {
+    const std::lock_guard lock(legacy.mutex);
+    const auto known = legacy.by_context.find(&context);
+    if (known != legacy.by_context.end()) return Hold<StreamImpl>(peek<StreamImpl>(known->second));
   }
-  return Hold<StreamImpl>(static_cast<StreamImpl&>(*known));
+  const auto fresh = to_handle<Stream>(
+      StreamImpl::foreign(Origin::borrowed, context, CU_STREAM_LEGACY, Visibility::permanent));
+  const std::lock_guard lock(legacy.mutex);
+  return Hold<StreamImpl>(peek<StreamImpl>(legacy.by_context.try_emplace(&context, fresh).first->second));
 }
 
+// The records of the bare handles that were given lately, so that each call does not need a new timeline.
 struct RecentStreams {
   struct Entry {
     unsigned long long id = 0;
@@ -92,26 +103,23 @@ struct RecentStreams {
   std::array<Entry, 64> entries;
 };
 
-Stream token(CUstream handle, unsigned traits) {
-  return to_handle<Stream>(make<StreamImpl>(Origin::token, nullptr, handle, traits));
+Stream token(CUstream handle, Visibility visibility) {
+  return to_handle<Stream>(make<StreamImpl>(Origin::token, nullptr, handle, visibility));
 }
 
 }  // namespace
 
-StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, unsigned traits)
-    : Resource(context, traits | traits_of(origin)),
+StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility)
+    : Resource(context, origin == Origin::token ? Release::plain : Release::driver, visibility),
       origin(origin),
-      home(context),
-      handle(handle),
-      blocks(kBlockLimits, this) {}
+      cache(kCacheLimits, this),
+      handle_(handle) {}
 
 StreamImpl::StreamImpl(StreamImpl& original)
-    : Resource(nullptr, kView | kUnlisted),
+    : Resource(original.context(), Release::view, Visibility::unlisted),
       origin(original.origin == Origin::token ? Origin::token : Origin::alias),
-      home(original.home),
-      handle(original.handle),
-      timeline(original.timeline),
-      blocks(kBlockLimits, this),
+      cache(kCacheLimits, this),
+      handle_(original.handle_),
       original_(original.original_ != nullptr ? original.original_ : &original) {
   keep(*original_);
   Access::pin(*original_);  // For resolve(), which does not hold the alias.
@@ -121,36 +129,32 @@ StreamImpl::~StreamImpl() {
   if (original_ != nullptr) Access::unpin(*original_);
 }
 
-Hold<StreamImpl> StreamImpl::create(ContextState& context, FunctionRef<void(CUstream&)> create_handle) {
-  auto stream = make<StreamImpl>(Origin::created, &context, nullptr);
-  const DriverScope scope(&context);
-  create_handle(stream->handle);
-  stream->timeline = &Timeline::open(context, stream->handle, Timeline::Fencing::late);
+Hold<StreamImpl> StreamImpl::create(ContextState& context, const StreamOptions& options) {
+  auto stream = make<StreamImpl>(Origin::created, &context, nullptr, Visibility::listed);
+  {
+    const DriverScope scope(&context);
+    create_handle(context, options, stream->handle_);
+  }
+  stream->queue_.emplace(*stream, stream->handle_, Timeline::Fencing::late);
+  stream->nonblocking = options.nonblocking;
   immortal<LastingStreams>().add(*stream);
+  // A late fence on the legacy stream would make this one wait for every other that blocks.
+  if (!options.nonblocking) legacy_stream(context)->timeline().fence_each_operation();
   return stream;
 }
 
-Hold<StreamImpl> StreamImpl::create(ContextState& context, const StreamOptions& options) {
-  auto stream = create(context, [&](CUstream& handle) {
-    int last = 0;
-    int first = 0;
-    cu::CtxGetStreamPriorityRange(&last, &first);
-    const int priority = options.priority.value_or(last);
-    if (priority < first || priority > last) {
-      throw std::invalid_argument(
-          cat("priority ", priority, " is outside this device's range, ", first, " to ", last));
-    }
-    if (CUgreenCtx green = green_handle(context)) {
-      if (!options.nonblocking) throw std::invalid_argument("a green context's streams must be nonblocking");
-      return cu::GreenCtxStreamCreate(&handle, green, CU_STREAM_NON_BLOCKING, priority);
-    }
-    cu::StreamCreateWithPriority(&handle, options.nonblocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT,
-                                 priority);
-  });
-  stream->nonblocking = options.nonblocking;
-  // A late fence on the legacy stream would make this one wait for every other that blocks.
-  if (!options.nonblocking) legacy_stream(context)->timeline->fence_promptly();
+Hold<StreamImpl> StreamImpl::foreign(Origin origin, ContextState& context, CUstream handle,
+                                     Visibility visibility) {
+  auto stream = make<StreamImpl>(origin, &context, handle, visibility);
+  stream->queue_.emplace(*stream, handle,
+                         origin == Origin::bare ? Timeline::Fencing::eager : Timeline::Fencing::late);
+  stream->timeline().expose();
   return stream;
+}
+
+CUstream StreamImpl::expose() noexcept {
+  if (origin == Origin::token) return handle_;
+  return (original_ != nullptr ? original_ : this)->queue().expose();
 }
 
 Hold<StreamImpl> StreamImpl::resolve(const Stream& stream) {
@@ -160,7 +164,7 @@ Hold<StreamImpl> StreamImpl::resolve(const Stream& stream) {
     return Hold<StreamImpl>::adopt(given.original_);
   }
   auto record = acquire_record(given);
-  if (record->origin == Origin::token) return shared(record->handle);
+  if (record->origin == Origin::token) return shared(record->handle_);
   return record;
 }
 
@@ -171,7 +175,8 @@ Hold<StreamImpl> StreamImpl::shared(CUstream handle) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cu::StreamIsCapturing(handle, &status);
   if (status != CU_STREAM_CAPTURE_STATUS_NONE)
-    return foreign(Origin::bare, context != nullptr ? *context : context_of(handle), handle, kShared);
+    return foreign(Origin::bare, context != nullptr ? *context : context_of(handle), handle,
+                   Visibility::permanent);
   // By id, since handles are recycled, and the per-thread stream's is the same on every thread.
   unsigned long long id = 0;
   cu::StreamGetId(handle, &id);
@@ -179,12 +184,13 @@ Hold<StreamImpl> StreamImpl::shared(CUstream handle) {
   RecentStreams::Entry& entry = recent.entries[id % recent.entries.size()];
   {
     const std::lock_guard lock(recent.lock);
-    if (entry.stream && entry.id == id && entry.stream->handle == handle &&
-        !entry.stream->home->known_lost()) {
+    if (entry.stream && entry.id == id && entry.stream->has_handle(handle) &&
+        !entry.stream->context()->known_lost()) {
       return entry.stream;
     }
   }
-  auto stream = foreign(Origin::bare, context != nullptr ? *context : context_of(handle), handle, kShared);
+  auto stream = foreign(Origin::bare, context != nullptr ? *context : context_of(handle), handle,
+                        Visibility::permanent);
   RecentStreams::Entry displaced{id, stream};
   const std::lock_guard lock(recent.lock);
   std::swap(entry, displaced);
@@ -192,31 +198,29 @@ Hold<StreamImpl> StreamImpl::shared(CUstream handle) {
 }
 
 Hold<StreamImpl> StreamImpl::permanent(CUstream handle) {
-  auto stream = foreign(Origin::borrowed, context_of(handle), handle, kShared);
+  auto stream = foreign(Origin::borrowed, context_of(handle), handle, Visibility::permanent);
   immortal<LastingStreams>().add(*stream);
   return stream;
 }
 
 Hold<StreamImpl> StreamImpl::find(CUstream handle) {
   require_cuda_usable();
-  {
-    auto& lasting = immortal<LastingStreams>();
-    const std::lock_guard lock(lasting.lock);
-    for (auto [entry, last] = lasting.records.equal_range(handle); entry != last; ++entry) {
-      StreamImpl* stream = entry->second;
-      if (!stream->home->known_lost() && stream->try_hold_alive()) return Hold<StreamImpl>::adopt(stream);
-    }
-  }
+  if (auto lasting = immortal<LastingStreams>().find(handle, false)) return lasting;
   return shared(handle);
 }
 
 void StreamImpl::forget_shared(ContextState& context) {
-  if (Resource* legacy = context.legacy_stream.exchange(nullptr)) Access::drop(*legacy);
+  {
+    auto& legacy = immortal<LegacyStreams>();
+    std::unique_lock lock(legacy.mutex);
+    const auto entry = legacy.by_context.extract(&context);
+    lock.unlock();
+  }
   auto& recent = immortal<RecentStreams>();
   for (RecentStreams::Entry& entry : recent.entries) {
     RecentStreams::Entry displaced;
     const std::lock_guard lock(recent.lock);
-    if (entry.stream && entry.stream->home == &context) std::swap(entry, displaced);
+    if (entry.stream && entry.stream->context() == &context) std::swap(entry, displaced);
   }
 }
 
@@ -224,17 +228,17 @@ void StreamImpl::release() {
   immortal<LastingStreams>().remove(*this);
   std::exception_ptr failure;
   try {
-    if (timeline != nullptr) timeline->close();
+    if (queue_) timeline().close();
   } catch (...) {
     failure = std::current_exception();
   }
-  if (origin == Origin::created && handle != nullptr) cu::StreamDestroy(handle);
+  if (origin == Origin::created && handle_ != nullptr) cu::StreamDestroy(handle_);
   if (failure) std::rethrow_exception(failure);
 }
 
 void StreamImpl::release_without_context() {
   immortal<LastingStreams>().remove(*this);
-  if (timeline != nullptr) timeline->close();
+  if (queue_) timeline().close();
 }
 
 Stream alias_of(StreamImpl& stream) { return to_handle<Stream>(make<StreamImpl>(stream)); }
@@ -244,12 +248,12 @@ Stream alias_of(StreamImpl& stream) { return to_handle<Stream>(make<StreamImpl>(
 using namespace detail;
 
 Stream Stream::legacy_default() {
-  static const Stream& stream = *new Stream(token(CU_STREAM_LEGACY, kShared));
+  static const Stream& stream = *new Stream(token(CU_STREAM_LEGACY, Visibility::permanent));
   return stream;
 }
 
 Stream Stream::per_thread_default() {
-  static const Stream& stream = *new Stream(token(CU_STREAM_PER_THREAD, kShared));
+  static const Stream& stream = *new Stream(token(CU_STREAM_PER_THREAD, Visibility::permanent));
   return stream;
 }
 
@@ -260,12 +264,13 @@ Stream Stream::default_stream() {
 }
 
 Stream Stream::from_handle(CUstream handle, Owner owner) {
-  if (is_default(handle)) return token(handle, 0);
-  auto stream = foreign(owner ? Origin::borrowed : Origin::bare, context_of(handle), handle, 0);
+  if (is_default(handle)) return token(handle, Visibility::unlisted);
+  auto stream = StreamImpl::foreign(owner ? Origin::borrowed : Origin::bare, context_of(handle), handle,
+                                    Visibility::listed);
   if (owner) {
     stream->keep(*make<Foreign>("owner", std::move(owner)));
     // An owner cannot keep a stream of ours from being closed.
-    if (auto own = immortal<LastingStreams>().created(handle)) stream->keep_hold(std::move(own));
+    if (auto own = immortal<LastingStreams>().find(handle, true)) stream->keep_hold(std::move(own));
     immortal<LastingStreams>().add(*stream);
   }
   return to_handle<Stream>(std::move(stream));

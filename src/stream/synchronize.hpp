@@ -1,48 +1,29 @@
-// What the three sync() calls share.
+// What the sync() of a stream, of an event and of a device share.
+//
+// The driver's own synchronization is deaf to Ctrl-C, so the thread that handles signals polls instead. But
+// only the driver's call flushes printf and lets pools give memory back. It costs over a microsecond even
+// after a poll has seen the work end, so it follows the poll only where it may have such a thing to do.
 #pragma once
 
 #include "base/wait.hpp"
-#include "code/library.hpp"
 #include "driver/context_state.hpp"
-#include "driver/fault.hpp"
-#include "lifetime/reaper.hpp"
 
 namespace tenure::detail {
 
-template <class Object>
-[[nodiscard]] CUresult poll_until_done(TypedDriverFunction<CUresult (*)(Object)>& query, Object object) {
-  CUresult code = CUDA_SUCCESS;
-  wait_until([&] { return (code = query.attempt(object)) != CUDA_ERROR_NOT_READY; });
-  return code;
+// From now on every sync() makes the driver's call, since some loaded code may print.
+void always_sync_in_driver() noexcept;
+
+// These two wait, in a DriverScope, and throw what the driver reports.
+void wait_for_stream(CUstream stream, bool needs_driver_sync, Pause pause);
+void wait_for_event(CUevent event, bool needs_driver_sync, Pause pause);
+// Waits without the driver's own call, on any thread.
+void poll_event(CUevent event, Pause pause);
+
+inline Pause pause_in(const ContextState& context) noexcept {
+  return context.has_blocking_sync() ? Pause::sleep : Pause::spin_first;
 }
 
-// The driver's own synchronization costs over a microsecond even after a poll has seen the work end. Beyond
-// waiting, it flushes printf and lets pools give memory back. So it follows a poll only where it may have
-// that to do, or a failure to inject. After a fault it is what prints a failed assertion.
-template <class Object>
-void wait_in_driver(bool interruptible, TypedDriverFunction<CUresult (*)(Object)>& query,
-                    TypedDriverFunction<CUresult (*)(Object)>& wait, Object object, bool has_chores) {
-  if (interruptible) {
-    const CUresult polled = poll_until_done(query, object);
-    if (is_fault(polled)) (void)wait.attempt(object);
-    query.check(polled);
-    if (!has_chores && !Library::any_may_print() && !wait.is_diverted()) return;
-  }
-  wait(object);
-}
-
-// Runs `wait` in the context, then releases what was waiting, also after a kernel's fault. Where it is told
-// that the wait must be interruptible, `wait` polls first.
-inline void synchronize(ContextState& context, FunctionRef<void(bool interruptible)> wait) {
-  const bool interruptible = interpreter().handles_signals();
-  try {
-    const DriverScope scope(&context);
-    wait(interruptible);
-  } catch (const CudaError&) {
-    Reaper::get().settle();
-    throw;
-  }
-  Reaper::get().settle();
-}
+// Runs `wait` in the context, and then releases what was waiting for that work, also after a kernel's fault.
+void synchronize(ContextState& context, FunctionRef<void()> wait);
 
 }  // namespace tenure::detail

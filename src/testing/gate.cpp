@@ -1,10 +1,10 @@
-// testing::Gate: a kernel that spins on pinned memory, which is why it is in this layer. A host function
+// testing::Gate: a kernel that spins on pinned memory. A host function
 // would hold up every other stream's callbacks too.
 #include <mutex>
 #include <set>
 
 #include "code/kernel.hpp"
-#include "lifetime/registry.hpp"
+#include "lifetime/snapshot.hpp"
 #include "stream/stream.hpp"
 #include "tenure/launch.hpp"
 #include "tenure/memory_resource.hpp"
@@ -63,7 +63,7 @@ struct GateState {
   Kernel kernel = ObjectCode(CodeType::ptx, kCode, {.name = "gate"}).get_kernel("tenure_gate");
   Buffer memory = LegacyPinnedMemoryResource().allocate(2 * sizeof(std::uint32_t));
   std::uint32_t* const words = memory.data<std::uint32_t>();
-  SpinLock lock;
+  std::mutex mutex;
   std::set<ContextState*> holding;  // Where it is shut, so that loading would wait for the gate itself.
 
   // The memory is gone after a reset, and in a forked child.
@@ -92,9 +92,9 @@ Gate::Gate(std::chrono::duration<double> timeout) {
 Gate::~Gate() { open(); }
 
 void Gate::shut(const Stream& stream) {
-  ContextState& context = *StreamImpl::resolve(stream)->home;
+  ContextState& context = *StreamImpl::resolve(stream)->context();
   if (!state_->is_usable()) throw Error("this gate's context was reset or destroyed; create another gate");
-  std::unique_lock lock(state_->lock);
+  std::unique_lock lock(state_->mutex);
   const bool first = state_->holding.insert(&context).second;
   const std::uint32_t turn = state_->turn().load();
   lock.unlock();
@@ -104,7 +104,7 @@ void Gate::shut(const Stream& stream) {
 
 void Gate::open() noexcept {
   if (!state_->is_usable()) return;
-  const std::lock_guard lock(state_->lock);
+  const std::lock_guard lock(state_->mutex);
   state_->holding.clear();
   state_->turn().fetch_add(1);
 }

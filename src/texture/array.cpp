@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "memory/buffer.hpp"
 #include "memory/pressure.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 
 namespace tenure {
 
@@ -47,8 +47,8 @@ std::size_t extent(const OpaqueArrayOptions& layout, std::size_t axis, std::size
 // An array that has memory of its own.
 class Allocation : public ArrayImpl {
  public:
-  Allocation(ContextState& home, OpaqueArrayOptions layout)
-      : ArrayImpl(home, std::move(layout), kCallsDriver | kStallsDevice) {}
+  Allocation(ContextState& context, OpaqueArrayOptions layout)
+      : ArrayImpl(context, std::move(layout), Release::driver) {}
   std::size_t bytes() const noexcept override { return size; }
 
  protected:
@@ -62,22 +62,16 @@ class Allocation : public ArrayImpl {
         .NumChannels = layout.num_channels,
         .Flags = layout.is_surface_load_store ? CUDA_ARRAY3D_SURFACE_LDST : 0U};
     Cache::stalling().trim();
-    allocate_patiently({function, home, size}, [&] {
-      const DriverScope scope(&home);
+    allocate_patiently({function, *context(), size}, [&] {
+      const DriverScope scope(context());
       const CUresult code = create(descriptor);
-      if (code != CUDA_ERROR_INVALID_VALUE) return code;
+      if (code != CUDA_ERROR_INVALID_VALUE) return function.check(code);
       throw_cuda_error(
           code, function.name(),
           cat("an array of ", name(), " is beyond the device's limits for textures or surfaces"));
     });
-    allocated_ = true;
+    set_release_policy(Release::stalling);
   }
-
- private:
-  bool release_quickly() noexcept override { return !allocated_; }
-  Cache* cache() noexcept override { return allocated_ ? Resource::cache() : nullptr; }
-
-  bool allocated_ = false;
 };
 
 class Plain final : public Allocation {
@@ -91,13 +85,15 @@ class Plain final : public Allocation {
   }
 
  private:
-  void release() override { cu::ArrayDestroy(array); }
+  void release() override {
+    if (array != nullptr) cu::ArrayDestroy(array);
+  }
 };
 
 class Mipmap final : public Allocation {
  public:
-  Mipmap(ContextState& home, OpaqueArrayOptions layout, unsigned levels)
-      : Allocation(home, std::move(layout)), levels(levels) {}
+  Mipmap(ContextState& context, OpaqueArrayOptions layout, unsigned levels)
+      : Allocation(context, std::move(layout)), levels(levels) {}
   const char* kind() const noexcept override { return "MipmappedArray"; }
 
   void create() {
@@ -109,12 +105,15 @@ class Mipmap final : public Allocation {
   const unsigned levels;
 
  private:
-  void release() override { cu::MipmappedArrayDestroy(mipmap); }
+  void release() override {
+    if (mipmap != nullptr) cu::MipmappedArrayDestroy(mipmap);
+  }
 };
 
 class Level final : public ArrayImpl {
  public:
-  Level(Mipmap& whole, OpaqueArrayOptions layout) : ArrayImpl(whole.home, std::move(layout), kView) {
+  Level(Mipmap& whole, OpaqueArrayOptions layout)
+      : ArrayImpl(*whole.context(), std::move(layout), Release::view) {
     keep(whole);
   }
   const char* kind() const noexcept override { return "OpaqueArray"; }
@@ -129,7 +128,7 @@ void copy(const OpaqueArray& handle, const Buffer& other, const Stream& stream, 
     throw std::invalid_argument(
         cat("the array has ", array->size, " bytes, but the other side of the copy has only ", buffer->size));
   }
-  if (!array->home.alive()) array->home.throw_lost();
+  if (!array->context()->alive()) array->context()->throw_lost();
 
   CUDA_MEMCPY3D copy{};
   copy.Height = extent(array->layout, 1, 1);
@@ -150,11 +149,8 @@ void copy(const OpaqueArray& handle, const Buffer& other, const Stream& stream, 
     copy.dstPitch = copy.WidthInBytes;
     copy.dstHeight = copy.Height;
   }
-  Submission submission(stream);
-  submission.use(*array);
-  submission.use(*buffer);
-  cu::Memcpy3DAsync(&copy, submission.stream());
-  submission.commit();
+  const std::array<Resource*, 2> uses{array.get(), buffer.get()};
+  submit(stream, {op::ArrayCopy{&copy}, uses});
 }
 
 }  // namespace
@@ -169,12 +165,8 @@ std::size_t detail::element_bytes(ArrayFormat format, std::size_t num_channels) 
   return kFormats.at(static_cast<std::size_t>(format)).bytes * num_channels;
 }
 
-// A view's first parent must be the whole, so it gets its context's keeper only through that.
-ArrayImpl::ArrayImpl(ContextState& home, OpaqueArrayOptions layout, unsigned traits)
-    : Resource((traits & kView) != 0 ? nullptr : &home, traits),
-      home(home),
-      layout(std::move(layout)),
-      size(packed_size(this->layout)) {}
+ArrayImpl::ArrayImpl(ContextState& context, OpaqueArrayOptions layout, Release release)
+    : Resource(&context, release), layout(std::move(layout)), size(packed_size(this->layout)) {}
 
 std::string ArrayImpl::name() const {
   std::string text;
@@ -202,7 +194,7 @@ std::vector<std::size_t> ArrayBase::shape() const { return peek<ArrayImpl>(*this
 ArrayFormat ArrayBase::format() const { return peek<ArrayImpl>(*this).layout.format; }
 unsigned ArrayBase::num_channels() const { return peek<ArrayImpl>(*this).layout.num_channels; }
 bool ArrayBase::is_surface_load_store() const { return peek<ArrayImpl>(*this).layout.is_surface_load_store; }
-Device ArrayBase::device() const { return Device(peek<ArrayImpl>(*this).home.device()); }
+Device ArrayBase::device() const { return Device(peek<ArrayImpl>(*this).context()->device()); }
 bool ArrayBase::operator==(const ArrayBase& other) const {
   return Access::record(*this) == Access::record(other);
 }
@@ -228,7 +220,7 @@ OpaqueArray MipmappedArray::get_level(std::size_t level) const {
     throw std::invalid_argument(cat("there is no level ", level, ": the array has ", whole->levels));
   CUarray array = nullptr;
   {
-    const DriverScope scope(&whole->home);
+    const DriverScope scope(whole->context());
     cu::MipmappedArrayGetLevel(&array, whole->mipmap, level);
   }
   OpaqueArrayOptions layout = whole->layout;

@@ -15,7 +15,6 @@ class ArrayImpl : public Resource {
  public:
   std::string name() const override;
 
-  ContextState& home;
   const OpaqueArrayOptions layout;
   const std::size_t size;  // Of one level's elements, packed.
   // One of these two.
@@ -23,7 +22,7 @@ class ArrayImpl : public Resource {
   CUmipmappedArray mipmap = nullptr;
 
  protected:
-  ArrayImpl(ContextState& home, OpaqueArrayOptions layout, unsigned traits);
+  ArrayImpl(ContextState& context, OpaqueArrayOptions layout, Release release);
 };
 
 }  // namespace tenure::detail

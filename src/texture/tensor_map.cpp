@@ -39,7 +39,7 @@ constexpr std::array<DataType, 13> kTypes{{{Code::unsigned_integer, 8},
 class TensorMap final : public Resource {
  public:
   TensorMap(int device, std::size_t span, const StridedView& view)
-      : Resource(nullptr, kView), device(device), span(span) {
+      : Resource(nullptr, Release::view), device(device), span(span) {
     keep(acquire<BufferImpl>(view.buffer())->whole());
   }
   const char* kind() const noexcept override { return "TensorMapDescriptor"; }
@@ -116,7 +116,7 @@ TensorMapDescriptor::TensorMapDescriptor(const StridedView& view, const TensorMa
   void* address = checked_address(view);
   const CUtensorMapDataType type = data_type(view, options.data_type);
   const Geometry geometry(view, options);
-  auto record = make<TensorMap>(device_of(view, Device().device_id()), span_of(view), view);
+  auto record = make<TensorMap>(device_of(view, ContextState::default_device()), span_of(view), view);
   {
     const DriverScope scope(&ContextState::on_device(record->device));
     const CUresult code = cu::TensorMapEncodeTiled.attempt(

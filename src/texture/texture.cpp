@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "memory/buffer.hpp"
-#include "stream/submission.hpp"
+#include "stream/stream.hpp"
 #include "texture/array.hpp"
 
 namespace tenure {
@@ -39,11 +39,11 @@ class Surface final : public Bindless {
 
 ArrayImpl& array_on(const Device& device, Resource& memory) {
   auto& array = static_cast<ArrayImpl&>(memory);
-  if (array.home.device() != device.device_id()) {
+  if (array.context()->device() != device.device_id()) {
     throw std::invalid_argument(
-        cat("the array is on device ", array.home.device(), ", not on device ", device.device_id()));
+        cat("the array is on device ", array.context()->device(), ", not on device ", device.device_id()));
   }
-  if (!array.home.alive()) array.home.throw_lost();
+  if (!array.context()->alive()) array.context()->throw_lost();
   return array;
 }
 
@@ -151,7 +151,7 @@ unsigned long long BindlessObject::handle() const { return acquire<Bindless>(*th
 Device BindlessObject::device() const { return Device(peek<Bindless>(*this).context()->device()); }
 
 void BindlessObject::record_use(const Stream& stream) const {
-  Submission(stream).use_from_now_on(peek<Bindless>(*this));
+  record_unseen_use(*StreamImpl::resolve(stream), peek<Bindless>(*this));
 }
 
 Argument BindlessObject::as_argument() const {

@@ -18,7 +18,7 @@ class Bindless : public Resource {
   unsigned long long handle = 0;
 
  protected:
-  Bindless(ContextState& context, Resource& memory) : Resource(&context, kCallsDriver) { keep(memory); }
+  Bindless(ContextState& context, Resource& memory) : Resource(&context) { keep(memory); }
 
  private:
   Foreign* arguments_ = nullptr;

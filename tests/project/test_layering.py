@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from programs import ROOT
 
-LAYERS = ["base", "driver", "lifetime", "stream", "device", "code", "memory", "interop", "ipc", "texture", "graph", "compiler", "testing",]
+LAYERS = [
     "base",
     "platform",
     "driver",
@@ -55,6 +55,67 @@ def test_a_layer_includes_only_those_before_it(layer):
         if (bracket == '"' or is_under(header, "src")) and header.split("/")[0] not in allowed
     ]
     assert upward == []
+
+
+def sources(*folders):
+    """The text of each C++ file under the folders, without its comments."""
+    return {
+        str(path.relative_to(ROOT)): re.sub(r"//.*", "", path.read_text())
+        for folder in folders
+        for path in (ROOT / folder).rglob("*.[ch]pp")
+    }
+
+
+def test_the_bindings_and_their_tests_are_sorted_by_the_same_subjects():
+    for folder in "python/bindings", "tests/python":
+        assert {path.name for path in (ROOT / folder).iterdir() if path.is_dir()} - {"__pycache__"} <= set(
+            LAYERS
+        )
+    assert list(ROOT.glob("tests/python/test_*.py")) == []
+
+
+def test_only_the_platform_layer_includes_the_systems_headers():
+    # elf.h only describes a file format.
+    portable = re.compile(r"cuda\w*\.h|nv\w+\.h|dlpack\.h|elf\.h|(?!csignal)\w+")
+    system = {
+        file for file, bracket, header in includes("src") if bracket == "<" and not portable.fullmatch(header)
+    }
+    assert system
+    assert [file for file in system if not file.startswith("src/platform/")] == []
+
+
+def test_work_reaches_a_stream_only_through_its_queue():
+    queues_work = re.compile(
+        r"cu::(\w+Async|Launch\w+|GraphLaunch|GraphUpload|EventRecord|StreamWaitEvent|Stream\w+Value\w*)(?:\(|\.attempt\b)"
+    )
+    callers = {file: set(queues_work.findall(text)) for file, text in sources("src").items()}
+    assert len(callers.pop("src/stream/operation.cpp")) > 15
+    assert {file: calls for file, calls in callers.items() if calls} == {
+        # Fences, and the wait for one that op::WaitForWork asks for.
+        "src/lifetime/timeline_fences.cpp": {"EventRecord", "StreamWaitEvent"},
+        # The context's cleanup stream, which is no Stream.
+        "src/driver/context_state.cpp": {"EventRecord", "MemFreeAsync"},
+    }
+    issuers = [file for file, text in sources("src").items() if re.search(r"(\.|->)issue\(", text)]
+    assert issuers == ["src/stream/queue.cpp"]
+
+
+def test_a_stream_gives_its_raw_handle_only_flushed():
+    headers = sources("src/lifetime", "src/stream")
+    declaration = re.compile(r"^ +(?:static |const )*CUstream (?:const )?(\w+)", re.MULTILINE)
+    ways = {
+        (file, name)
+        for file, text in headers.items()
+        if file.endswith(".hpp")
+        for name in declaration.findall(text.split(" private:")[0])
+    }
+    # expose() is flushed() for a handle that leaves us.
+    assert ways == {
+        ("src/stream/queue.hpp", "flushed"),
+        ("src/stream/queue.hpp", "expose"),
+        ("src/stream/stream.hpp", "expose"),
+    }
+    assert re.search(r"CUstream expose\(\)[^}]*return flushed\(\);", headers["src/stream/queue.hpp"])
 
 
 def test_only_the_bindings_include_python():

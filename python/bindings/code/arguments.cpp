@@ -159,11 +159,4 @@ void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operand
   }
 }
 
-void KernelArguments::adapt_to_capture(const Kernel& kernel, std::span<PyObject* const> objects) {
-  for (std::size_t index = 0; index < objects.size(); ++index) {
-    if (arguments_[index].resource == nullptr && known_exchange(Py_TYPE(objects[index])) != nullptr)
-      arguments_[index] = from_other(detail::peek<KernelImpl>(kernel), index, objects[index], arrays_);
-  }
-}
-
 }  // namespace tenure::python

@@ -15,14 +15,11 @@ class KernelArguments {
  public:
   // For a node of a graph.
   KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects) { convert(kernel, objects); }
-  // For a launch on `stream`, which is taken not to be capturing.
+  // For a launch on `stream`.
   KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects, const Stream& stream)
-      : arrays_(stream, Operands::Capturing::assume_none) {
+      : arrays_(stream) {
     convert(kernel, objects);
   }
-  bool suit_a_capture() const noexcept { return !arrays_.has_assumed(); }
-  // Takes once more, from the same objects, the arrays that it has not held.
-  void adapt_to_capture(const Kernel& kernel, std::span<PyObject* const> objects);
   operator std::span<const Argument>() const noexcept { return {arguments_.data(), arguments_.size()}; }
 
  private:

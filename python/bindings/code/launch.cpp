@@ -1,10 +1,12 @@
-#include "code/launch.hpp"
+#include "tenure/launch.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
+#include "bindings/base/quick.hpp"
 #include "bindings/code/arguments.hpp"
 #include "tenure/error.hpp"
 
@@ -13,11 +15,9 @@ namespace {
 
 constexpr std::array kLeading{"stream", "config", "kernel"};
 
-PyTypeObject* g_config_type = nullptr;
-PyTypeObject* g_kernel_type = nullptr;
-
 template <class T>
-const T& expect_quickly(PyObject* object, PyTypeObject* type, const char* what, const char* expected) {
+const T& expect_quickly(PyObject* object, const char* what, const char* expected) {
+  PyTypeObject* const type = type_of<T>();
   if (Py_TYPE(object) == type) [[likely]]
     return *nb::inst_ptr<T>(object);
   if (PyObject_TypeCheck(object, type) == 0 || !nb::inst_ready(object))
@@ -28,14 +28,9 @@ const T& expect_quickly(PyObject* object, PyTypeObject* type, const char* what, 
 [[gnu::always_inline]] inline void launch_from(PyObject* const* leading, std::span<PyObject* const> objects) {
   const StreamArgument stream(leading[0]);
   // A copy, since another thread may change the object once the GIL is released.
-  const LaunchConfig config =
-      expect_quickly<LaunchConfig>(leading[1], g_config_type, "config", "a LaunchConfig");
-  const auto& kernel = expect_quickly<Kernel>(leading[2], g_kernel_type, "kernel", "a Kernel");
-  KernelArguments arguments(kernel, objects, stream);
-  if (!arguments.suit_a_capture()) {
-    if (detail::launch_unless_captured(stream, config, kernel, arguments)) return;
-    arguments.adapt_to_capture(kernel, objects);
-  }
+  const LaunchConfig config = expect_quickly<LaunchConfig>(leading[1], "config", "a LaunchConfig");
+  const auto& kernel = expect_quickly<Kernel>(leading[2], "kernel", "a Kernel");
+  const KernelArguments arguments(kernel, objects, stream);
   launch_with(stream, config, kernel, arguments);
 }
 
@@ -43,10 +38,14 @@ const T& expect_quickly(PyObject* object, PyTypeObject* type, const char* what, 
   std::array<PyObject*, kLeading.size()> leading{};
   std::copy_n(arguments, std::min(count, leading.size()), leading.begin());
   for (Py_ssize_t index = 0; keywords != nullptr && index < PyTuple_GET_SIZE(keywords); ++index) {
-    const std::string_view name = nb::str(PyTuple_GET_ITEM(keywords, index)).c_str();
-    const auto position = static_cast<std::size_t>(std::ranges::find(kLeading, name) - kLeading.begin());
+    PyObject* const name = PyTuple_GET_ITEM(keywords, index);
+    const auto is_name = [&](const char* known) {
+      return PyUnicode_CompareWithASCIIString(name, known) == 0;
+    };
+    const auto position =
+        static_cast<std::size_t>(std::ranges::find_if(kLeading, is_name) - kLeading.begin());
     if (position == leading.size() || position < count) {
-      throw ArgumentError(detail::cat("launch() got an unexpected or repeated argument '", name, "'"));
+      throw ArgumentError(detail::cat("launch() got an unexpected or repeated argument ", repr_of(name)));
     }
     leading[position] = arguments[count + index];
   }
@@ -87,8 +86,6 @@ PyMethodDef g_methods[] = {
 }  // namespace
 
 void bind_launch(nb::module_& module) {
-  g_config_type = reinterpret_cast<PyTypeObject*>(nb::type<LaunchConfig>().ptr());
-  g_kernel_type = reinterpret_cast<PyTypeObject*>(nb::type<Kernel>().ptr());
   accept_as_argument<Buffer>();
   if (PyModule_AddFunctions(module.ptr(), g_methods) != 0) throw nb::python_error();
 }

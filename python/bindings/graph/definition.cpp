@@ -205,7 +205,7 @@ void bind_graph_definition(nb::module_& module) {
       .def(
           "__exit__",
           [](Self self, nb::handle, nb::handle value, nb::handle) {
-            if (detail::GraphAccess::index(self) == detail::Tree::kRoot) close_on_exit(self, value);
+            if (detail::GraphAccess::index(self) == detail::GraphTable::kRoot) close_on_exit(self, value);
           },
           "exc_type"_a.none(), "exc_val"_a.none(), "exc_tb"_a.none())
       // Without the handle, since reading that has a price.

@@ -56,18 +56,10 @@ MemoryView consume(nb::handle capsule, const char* name, const char* used_name, 
   return adopt(tensor, object);
 }
 
-bool is_capturing(const StreamImpl& stream) {
-  const DriverScope scope(stream.home);
-  return stream.timeline->is_capturing();
-}
-
-// The `stream` of __dlpack__. A capture can wait for nothing outside it.
-nb::object dlpack_stream(nb::handle object, const Stream* consumer) {
-  if (consumer != nullptr) {
-    const auto stream = StreamImpl::resolve(*consumer);
-    stream->timeline->expose();
-    if (!is_capturing(*stream)) return nb::int_(reinterpret_cast<std::uintptr_t>(stream->handle));
-  }
+// The `stream` argument of __dlpack__.
+nb::object dlpack_stream(nb::handle object, ArrayConsumer& consumer) {
+  if (const auto handle = consumer.has_stream() ? consumer.handle_for_producer() : std::nullopt)
+    return nb::int_(reinterpret_cast<std::uintptr_t>(*handle));
   // JAX would take -1 for a stream's handle. Given none, it waits until the array is ready.
   if (class_name(object).starts_with("jax")) return nb::none();
   return nb::int_(-1);
@@ -115,16 +107,16 @@ struct Interface {
   nb::object dtype;
 };
 
-MemoryView from_cuda_interface(const Interface& interface, const Stream* consumer) {
+MemoryView from_cuda_interface(const Interface& interface, ArrayConsumer& consumer) {
   // An empty array may have no address to ask about.
   const Residence residence = interface.address != 0
                                   ? Residence::of(Buffer::from_handle(interface.address, 0))
-                                  : Residence{Residence::Kind::device, Device().device_id()};
+                                  : Residence{Residence::Kind::device, ContextState::default_device()};
   MemoryView view = interface.view(residence);
   const nb::object producer = interface.field("stream");
-  if (consumer != nullptr && !producer.is_none()) {
-    follow(*consumer, reinterpret_cast<CUstream>(to_address(producer, "an array's stream")),
-           device_of(residence));
+  if (consumer.has_stream() && !producer.is_none()) {
+    consumer.wait_for(reinterpret_cast<CUstream>(to_address(producer, "an array's stream")),
+                      device_of(residence));
   }
   return view;
 }
@@ -188,20 +180,6 @@ void refuse_lazy_conjugate(nb::handle object) {
         "this tensor's memory does not hold its conjugated values; call resolve_conj() on it");
 }
 
-void follow(const Stream& consumer, CUstream producer, int device) {
-  const auto source = named_stream(producer, device);
-  const auto target = StreamImpl::resolve(consumer);
-  if (source->handle == target->handle && source->home == target->home) return;
-  const bool is_legacy = source->handle == CU_STREAM_LEGACY;
-  // A capture can wait for nothing outside it.
-  if (is_capturing(*target) && (is_legacy || !is_capturing(*source))) return;
-  if (is_legacy && is_capturing(*source))
-    throw Error(
-        "cannot wait for an array's producer on the legacy default stream while a blocking stream is "
-        "capturing");
-  consumer.wait(alias_of(*source));
-}
-
 MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
   DLManagedTensorVersioned* tensor = nullptr;
   check_exchange(producer.managed_tensor_from_py_object_no_sync(object.ptr(), &tensor));
@@ -210,7 +188,7 @@ MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object
   return view;
 }
 
-MemoryView import_dlpack(nb::handle object, const Stream* consumer) {
+MemoryView import_dlpack(nb::handle object, ArrayConsumer& consumer) {
   using namespace nb::literals;
   const nb::object device = object.attr("__dlpack_device__")();
   const auto number = [&](int index) { return static_cast<int>(nb::int_(nb::object(device[index]))); };
@@ -237,7 +215,7 @@ MemoryView import_dlpack(nb::handle object, const Stream* consumer) {
       cat(class_name(object), ".__dlpack__() must return an unused DLPack capsule, got ", repr_of(capsule)));
 }
 
-MemoryView import_cuda_interface(nb::handle object, const Stream* consumer) {
+MemoryView import_cuda_interface(nb::handle object, ArrayConsumer& consumer) {
   return from_cuda_interface({object, nb::object(object.attr("__cuda_array_interface__"))}, consumer);
 }
 
@@ -245,7 +223,7 @@ MemoryView import_host_interface(nb::handle object) {
   return Interface(object, nb::object(object.attr("__array_interface__"))).view({Residence::Kind::host});
 }
 
-std::optional<MemoryView> import_array(nb::handle object, const Stream* consumer) {
+std::optional<MemoryView> import_array(nb::handle object, ArrayConsumer& consumer) {
   if (nb::hasattr(object, "__dlpack__")) {
     try {
       return import_dlpack(object, consumer);

@@ -1,10 +1,11 @@
 // Reading the protocols by which other libraries describe their arrays. Each function that takes a `consumer`
-// orders that stream after the producer's, and orders nothing if it is null.
+// orders its stream, if it has one, after the producer's.
 #pragma once
 
 #include <optional>
 
 #include "bindings/base/errors.hpp"
+#include "interop/consumer.hpp"
 #include "tenure/strided_view.hpp"
 
 struct DLPackExchangeAPI;
@@ -31,14 +32,12 @@ void check_exchange(int status);
 CUstream current_stream(const DLPackExchangeAPI& producer, int device);
 // Torch conjugates by a flag, which its exchange API neither applies nor passes on.
 void refuse_lazy_conjugate(nb::handle object);
-// Makes `consumer` wait for what is on another library's stream.
-void follow(const Stream& consumer, CUstream producer, int device);
 
 MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
-MemoryView import_dlpack(nb::handle object, const Stream* consumer);
-MemoryView import_cuda_interface(nb::handle object, const Stream* consumer);
+MemoryView import_dlpack(nb::handle object, detail::ArrayConsumer& consumer);
+MemoryView import_cuda_interface(nb::handle object, detail::ArrayConsumer& consumer);
 MemoryView import_host_interface(nb::handle object);
 // Through __dlpack__, or else __cuda_array_interface__. Nothing if it has neither.
-std::optional<MemoryView> import_array(nb::handle object, const Stream* consumer);
+std::optional<MemoryView> import_array(nb::handle object, detail::ArrayConsumer& consumer);
 
 }  // namespace tenure::python

@@ -7,32 +7,20 @@
 
 #include "base/function_ref.hpp"
 #include "bindings/base/errors.hpp"
-#include "stream/stream.hpp"
+#include "interop/consumer.hpp"
 #include "tenure/strided_view.hpp"
 
 struct DLPackExchangeAPI;
 
 namespace tenure::python {
 
-// Takes the arrays of one operation, each as a Buffer that owns it.
-//
-// Work on a stream is ordered after the producer's current stream. Where that is the same stream, and it is
-// not capturing, the producer's allocator keeps the memory in order, and nothing is held.
+// Takes the arrays of one operation, each as a Buffer that owns it. The ArrayConsumer says which of them need
+// no owner.
 class Operands {
  public:
-  // How it learns that the stream is not capturing.
-  enum class Capturing : std::uint8_t { ask, assume_none };
-
-  // For a node of a graph: nothing is ordered, and every array is held.
+  // For a node of a graph.
   Operands() = default;
-  explicit Operands(const Stream& stream, Capturing capturing = Capturing::ask)
-      : stream_(&stream), capturing_(capturing) {}
-  // Whether some array is not held that a capture would need to be.
-  bool has_assumed() const noexcept { return has_assumed_; }
-  // For the arrays that it takes from now on.
-  void stop_assuming() noexcept {
-    if (std::exchange(capturing_, Capturing::ask) != Capturing::ask) asked_ = nullptr;
-  }
+  explicit Operands(const Stream& stream) : consumer_(stream) {}
 
   // The two ends of a copy or a fill: a Buffer, or a dense array on a device or on the host. `what` names the
   // object in errors.
@@ -50,17 +38,11 @@ class Operands {
  private:
   Buffer to_buffer(nb::handle object, const char* what, bool written);
   std::optional<StridedView> take(nb::handle object);
-  bool shares_stream_with(const DLPackExchangeAPI& producer);
-  const detail::StreamImpl& target();
-  // The context that the work runs in. Null for a node, where the thread has none.
-  detail::ContextState* context();
+  bool may_borrow_from(const DLPackExchangeAPI& producer, int device);
 
-  const Stream* stream_ = nullptr;
-  detail::Hold<detail::StreamImpl> resolved_;
-  const DLPackExchangeAPI* asked_ = nullptr;  // The producer that shares_stream_ is about.
-  bool shares_stream_ = false;
-  Capturing capturing_ = Capturing::ask;
-  bool has_assumed_ = false;
+  detail::ArrayConsumer consumer_;
+  const DLPackExchangeAPI* asked_ = nullptr;  // The producer that may_borrow_ is about.
+  bool may_borrow_ = false;
   const DLPackExchangeAPI* followed_ = nullptr;  // The stream waits already for this one's, on that device.
   int followed_device_ = -1;
   std::vector<Handle> held_;

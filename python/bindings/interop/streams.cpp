@@ -27,7 +27,7 @@ Stream current_of_torch(CUstream handle, int device) {
   const nb::object is_initialized = find_imported("torch.cuda", "is_initialized");
   if (is_initialized.is_none() || device < 0 || !is_true(is_initialized())) return {};
   const Stream* stream = lasting_torch_stream(find_imported("torch.cuda", "current_stream")(device));
-  return stream != nullptr && peek<StreamImpl>(*stream).handle == handle ? *stream : Stream();
+  return stream != nullptr && peek<StreamImpl>(*stream).has_handle(handle) ? *stream : Stream();
 }
 
 Stream current_of_cupy(CUstream handle, int device) {

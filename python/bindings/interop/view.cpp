@@ -33,12 +33,12 @@ Hold<StreamImpl> to_consumer(nb::handle value) {
 
 enum class Protocol : std::uint8_t { any, dlpack, cuda_interface };
 
-MemoryView import_foreign(Protocol protocol, nb::handle object, const Stream* consumer) {
+MemoryView import_foreign(Protocol protocol, nb::handle object, ArrayConsumer consumer) {
   // Where there is the exchange API, it is the better way to the same array.
   if (const DLPackExchangeAPI* producer = find_exchange(Py_TYPE(object.ptr()))) {
     MemoryView view = import_exchanged(*producer, object);
-    if (const auto [kind, device] = view.residence(); consumer != nullptr && kind == Kind::device)
-      follow(*consumer, current_stream(*producer, device), device);
+    if (const auto [kind, device] = view.residence(); consumer.has_stream() && kind == Kind::device)
+      consumer.wait_for(current_stream(*producer, device), device);
     return view;
   }
   if (protocol == Protocol::dlpack) return import_dlpack(object, consumer);
@@ -52,8 +52,8 @@ MemoryView from_object(nb::handle object, ConsumerLike stream) {
   const Hold<StreamImpl> consumer = to_consumer(stream.object);
   const Stream alias = consumer ? alias_of(*consumer) : Stream();
   const bool ours = is_memory_view(object) || nb::isinstance<Buffer>(object);
-  MemoryView view =
-      ours ? to_memory_view(object) : import_foreign(Which, object, consumer ? &alias : nullptr);
+  MemoryView view = ours ? to_memory_view(object)
+                         : import_foreign(Which, object, consumer ? ArrayConsumer(alias) : ArrayConsumer());
   view.exporter = nb::borrow(object);
   if (const Kind kind = view.residence().kind;
       stream.is_none() && (kind == Kind::device || kind == Kind::host))

@@ -9,7 +9,7 @@
 #include "bindings/base/interpreter.hpp"
 #include "lifetime/access.hpp"
 #include "lifetime/foreign.hpp"
-#include "lifetime/registry.hpp"
+#include "lifetime/snapshot.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure::python {
@@ -102,7 +102,7 @@ class Mirror {
     // Work that has ended without a sync() must not keep a cycle for ever.
     const bool may_ask = !called_by_driver();
     for (auto& [resource, node] : nodes_) {
-      if (may_ask) Snapshot::learn_what_has_ended(*resource);
+      if (may_ask) Snapshot::query_uses(*resource);
       node.is_stream = dynamic_cast<const StreamImpl*>(resource) != nullptr;
       node.shadow = PyType_GenericAlloc(shadow_type(), 0);
       if (node.shadow == nullptr) throw nb::python_error();
@@ -125,8 +125,9 @@ class Mirror {
     std::vector<Node*> added;
     std::unordered_set<const Decref*> seen;
     for (const Snapshot::Entry& entry : snapshot_.entries()) {
-      const auto* foreign =
-          entry.resource->has(Resource::kRunsUserCode) ? dynamic_cast<Foreign*>(entry.resource) : nullptr;
+      const auto* foreign = entry.resource->release_policy() == Release::user_code
+                                ? dynamic_cast<Foreign*>(entry.resource)
+                                : nullptr;
       const Owner owner = foreign != nullptr ? foreign->object() : nullptr;
       const auto* payload = std::get_deleter<Decref>(owner);
       if (payload == nullptr || !seen.insert(payload).second) continue;
@@ -144,7 +145,8 @@ class Mirror {
         const auto [holder, added] = nodes_.try_emplace(entry->resource, Node{.entry = entry});
         holder->second.kept.push_back(kept);
         if (added) open.push_back(&holder->second);
-        if (added && entry->resource->has(Resource::kRunsUserCode)) callers.push_back(entry->resource);
+        if (added && entry->resource->release_policy() == Release::user_code)
+          callers.push_back(entry->resource);
       }
     }
     while (!callers.empty()) {

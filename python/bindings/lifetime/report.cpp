@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
-#include "lifetime/registry.hpp"
+#include "lifetime/snapshot.hpp"
 
 namespace tenure::python {
 namespace {

@@ -18,7 +18,7 @@ namespace {
 void keep_for_deallocate(const Buffer& buffer, StreamLike given, const Stream& stream) {
   using namespace detail;
   auto& record = peek<BufferImpl>(buffer);
-  if (!record.has(Resource::kRunsUserCode) || nb::isinstance<Stream>(given.object) ||
+  if (record.release_policy() != Release::user_code || nb::isinstance<Stream>(given.object) ||
       peek<StreamImpl>(stream).origin != StreamImpl::Origin::bare) {
     return;
   }

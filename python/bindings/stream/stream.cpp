@@ -127,9 +127,7 @@ void bind_stream(nb::module_& module) {
                         "Mark the work queued so far with ``event``, or with a new one, and return it.",
                         nb::cpp_function(record, nb::name("record"), nb::is_method(),
                                          "event"_a.none() = nb::none(), "options"_a.none() = nb::none()));
-  const auto raw_handle = [](const Stream& self) {
-    return address_of(detail::peek<detail::StreamImpl>(self).handle);
-  };
+  const auto raw_handle = [](const Stream& self) { return detail::peek<detail::StreamImpl>(self).id(); };
   def_equality(type, raw_handle);
   def_repr(type, [=](const Stream& self) { return "handle=" + detail::hex(raw_handle(self)); });
 

@@ -75,7 +75,8 @@ SharedMap as_tensor_map(const MemoryView& self, nb::handle box_dim, nb::handle b
 void replace_address(SharedMap& self, nb::handle tensor) {
   if (is_memory_view(tensor) || nb::isinstance<Buffer>(tensor))
     return self.replace_address(to_memory_view(tensor));
-  const auto view = import_array(tensor, nullptr);
+  detail::ArrayConsumer unordered;
+  const auto view = import_array(tensor, unordered);
   if (!view)
     throw nb::buffer_error(
         cat(class_name(tensor), " has neither DLPack nor __cuda_array_interface__").c_str());

@@ -29,11 +29,17 @@ void list(const std::vector<Row>& rows, CUgraphNode* from, CUgraphNode* to, CUgr
   *count = from ? std::min(room, rows.size()) : rows.size();
 }
 
-std::vector<Row> rows_of(const std::map<std::uint64_t, Edge>& edges) {
+// Asking only for the count takes constant time.
+void list_neighbors(const std::map<std::uint64_t, Edge>& edges, CUgraphNode* nodes, CUgraphEdgeData* data,
+                    std::size_t* count) {
+  if (!nodes && !data) {
+    arg(count) = edges.size();
+    return;
+  }
   std::vector<Row> rows;
   rows.reserve(edges.size());
   for (const auto& [number, edge] : edges) rows.push_back({handle_of(*edge.node), nullptr, edge.data});
-  return rows;
+  list(rows, nodes, nullptr, data, count);
 }
 
 std::vector<Row> nodes_of(CUgraph handle, bool roots) {
@@ -147,7 +153,8 @@ CUresult cuGraphGetEdges(CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgr
     require(!from == !to, "both ends must be asked for, or neither");
     std::vector<Row> rows;
     for (const auto& [id, node] : lookup<Graph>(graph)->nodes) {
-      for (const Row& row : rows_of(node->dependents)) rows.push_back({handle_of(*node), row.from, row.data});
+      for (const auto& [number, edge] : node->dependents)
+        rows.push_back({handle_of(*node), handle_of(*edge.node), edge.data});
     }
     list(rows, from, to, data, count);
   });
@@ -155,12 +162,12 @@ CUresult cuGraphGetEdges(CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgr
 
 CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode* nodes, CUgraphEdgeData* data,
                                     size_t* count) {
-  return api([&] { list(rows_of(lookup<Node>(node)->dependencies), nodes, nullptr, data, count); });
+  return api([&] { list_neighbors(lookup<Node>(node)->dependencies, nodes, data, count); });
 }
 
 CUresult cuGraphNodeGetDependentNodes(CUgraphNode node, CUgraphNode* nodes, CUgraphEdgeData* data,
                                       size_t* count) {
-  return api([&] { list(rows_of(lookup<Node>(node)->dependents), nodes, nullptr, data, count); });
+  return api([&] { list_neighbors(lookup<Node>(node)->dependents, nodes, data, count); });
 }
 
 CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,

@@ -261,3 +261,40 @@ def test_occupancy_agrees_with_the_devices_limits(rig):
     config = LaunchConfig(grid=8, cluster=2, block=N)
     assert occupancy.max_potential_cluster_size(config, stream=rig.a) >= 2
     assert occupancy.max_active_clusters(config, stream=rig.a) >= 1
+
+
+def test_a_keyword_may_be_of_a_subclass_of_str(rig):
+    class Key(str):
+        def __str__(self):
+            return "another name" * 10
+
+    nothing = (
+        tenure.Program('extern "C" __global__ void nothing() {}', "c++")
+        .compile("cubin")
+        .get_kernel("nothing")
+    )
+    with count_calls() as calls:
+        tenure.launch(**{Key("stream"): rig.a, Key("config"): rig.config, Key("kernel"): nothing})
+    assert calls["cuLaunchKernelEx"] == 1
+    with pytest.raises(TypeError, match="unexpected or repeated argument 'steam'"):
+        tenure.launch(**{Key("steam"): rig.a})
+
+
+@pytest.mark.parametrize("alignment", [16, 32, 64, 128])
+def test_an_over_aligned_struct_arrives_wherever_the_device_puts_it(rig, alignment):
+    source = f"""
+        struct alignas({alignment}) Wide {{ int values[{alignment // 4}]; }};
+        extern "C" __global__ void last(int* out, Wide wide, int more) {{
+          out[threadIdx.x] = wide.values[{alignment // 4 - 1}] + more;
+        }}"""
+
+    class Wide(ctypes.Structure):
+        _fields_ = (("values", ctypes.c_int * (alignment // 4)),)
+
+    wide = Wide()
+    wide.values[-1] = 40
+    kernel = tenure.Program(source, "c++").compile("cubin").get_kernel("last")
+    tenure.launch(rig.a, rig.config, kernel, rig.result, wide, 2)
+    rig.a.sync()
+    assert rig.results() == {42}
+    assert [info.size for info in kernel.arguments_info] == [8, alignment, 4]

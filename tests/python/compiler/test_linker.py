@@ -147,7 +147,7 @@ def test_a_refused_cubin_hangs_no_other_thread():
     script = """
         from concurrent.futures import ThreadPoolExecutor
         import pytest, tenure
-        from test_linker import CALLEE, linker, part
+        from compiler.test_linker import CALLEE, linker, part
 
         def link_elsewhere():
             return ThreadPoolExecutor(1).submit(linker, part(CALLEE, "cubin")).exception()

@@ -123,3 +123,39 @@ def test_a_missing_driver_is_named_and_never_replaced(driver, cause):
     assert "CUDAError" in run.stderr
     assert cause in run.stderr
     assert "TENURE_DRIVER=sim" in run.stderr
+
+
+@pytest.mark.sim
+def test_a_displaced_context_goes_back_through_the_device_that_displaced_it(rig):
+    second = tenure.Device(1)
+    with pytest.raises(RuntimeError, match="belongs to device 0"):
+        second.set_current(rig.device.context)
+    previous = second.set_current(second.context)
+    assert tenure.Device().device_id == 1
+    second.set_current(previous)
+    assert tenure.Device().device_id == 0
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("first", ["pass", "device.create_stream()"])
+def test_a_program_that_names_only_the_second_device_makes_no_context_on_the_first(first):
+    result = run_python(f"""
+        import ctypes
+        import tenure
+        from outside import call
+        from support import KERNELS
+        from tenure.graph import GraphDefinition
+
+        device = tenure.Device(1)
+        {first}
+        kernel = tenure.Program(KERNELS, "c++", {{"arch": "sm_90"}}).compile("cubin").get_kernel("fill")
+        kernel.arguments_info, kernel.attributes.num_regs
+        kernel.occupancy.max_active_blocks_per_multiprocessor(32, 0)
+        pinned, managed = tenure.LegacyPinnedMemoryResource(), tenure.LegacyManagedMemoryResource()
+        pinned.allocate(8).__cuda_array_interface__, managed.allocate(8).read_mostly
+        GraphDefinition().callback(print)
+        flags, active = ctypes.c_uint(), ctypes.c_int()
+        call("cuDevicePrimaryCtxGetState", 0, ctypes.byref(flags), ctypes.byref(active))
+        print(active.value)
+    """)
+    assert (result.stdout, result.stderr) == ("0\n", "")

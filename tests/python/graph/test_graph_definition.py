@@ -275,3 +275,33 @@ def test_a_kernel_ends_a_loop(rig, capture):
     else:
         loop.body.launch(ONE, count_up(), condition, rig.result, 5)
     assert run(rig, source.end_building().complete() if capture else source.instantiate()) == {0, 5}
+
+
+@pytest.mark.parametrize(
+    "empty", [lambda whole: whole[8:8], lambda whole: whole[:0], lambda whole: whole[16:]]
+)
+def test_a_node_cannot_reach_past_an_empty_operand(rig, empty):
+    whole, definition = rig.device.allocate(16, stream=rig.a), GraphDefinition()
+    node = definition.memset(whole, 1, 4)
+    for add in (
+        lambda: definition.memset(empty(whole), 1, 4),
+        lambda: definition.memcpy(empty(whole), whole, 4),
+        lambda: definition.memcpy(whole, empty(whole), 4),
+        lambda: node.update(dst=empty(whole)),
+    ):
+        with pytest.raises(ValueError, match="reaches 4 bytes, but its .* has 0"):
+            add()
+    assert definition.nodes() == {node}
+
+
+@pytest.mark.parametrize("count", [65537, 2**31 - 1])
+def test_an_absurd_number_of_branches_is_refused_at_once(rig, count):
+    definition, builder = GraphDefinition(), rig.b.create_graph_builder().begin_building()
+    for call in (
+        lambda: builder.split(count),
+        lambda: builder.switch(builder.create_condition(), count),
+        lambda: definition.switch(definition.create_condition(), count),
+    ):
+        with pytest.raises(ValueError, match="at most 65536 branches"):
+            call()
+    builder.close()

@@ -265,7 +265,8 @@ def test_a_body_whose_capture_fails_takes_the_graph_with_it(rig):
 
 
 @pytest.mark.parametrize("capture", [False, True])
-def test_repeated_launches_share_one_record_until_the_last_is_destroyed(rig, capture):
+def test_nodes_that_use_one_buffer_keep_it_until_the_last_is_destroyed(rig, capture):
+    before = [info.kind for info in tenure.report()].count("graph node")
     (buffer, owner), source = rig.owned(), building(rig) if capture else GraphDefinition()
     for _ in range(3):
         rig.launch(source, "copy", rig.result, buffer) if capture else read_into(source, rig, buffer)
@@ -273,7 +274,7 @@ def test_repeated_launches_share_one_record_until_the_last_is_destroyed(rig, cap
     buffer.close()
     with pytest.raises(RuntimeError, match="closed"):
         read_into(definition, rig, buffer)
-    assert [info.kind for info in tenure.report()].count("graph node") == 1
+    assert [info.kind for info in tenure.report()].count("graph node") == before + 3
     for node in definition.nodes():
         assert alive(owner) == [True]
         node.destroy()

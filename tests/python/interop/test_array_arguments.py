@@ -114,7 +114,8 @@ def test_on_the_producers_own_stream_a_launch_costs_no_event_and_no_python(rig, 
     rig.device.sync()
     assert calls.pop("cuLaunchKernelEx") == 1
     assert set(calls) <= {"cuCtxGetCurrent", "cuCtxGetId", "cuStreamIsCapturing"}
-    assert calls.get("cuStreamIsCapturing", 0) <= 1
+    # One question is for all the arrays, and one for the launch.
+    assert calls.get("cuStreamIsCapturing", 0) <= 2
     assert getattr(current, "asked", None) == asked
 
 

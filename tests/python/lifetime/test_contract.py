@@ -9,8 +9,9 @@ import pytest
 import tenure
 from kinds import KINDS
 from outside import call, cuda_warnings, foreign_capture, in_foreign_host_function, on_threads
-from support import run_python, settle
-from tenure.testing import fail
+from support import N, Owner, run_python, settle
+from tenure.graph import GraphDefinition
+from tenure.testing import Gate, fail
 
 
 def kinds(wanted=lambda kind: True):
@@ -303,3 +304,26 @@ def test_after_another_librarys_reset_no_stale_handle_reaches_the_driver():
     """)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.splitlines() == ["True True True", "True True", "{5}", "True True", "True {6}"]
+
+
+def test_close_and_wait_waits_for_what_was_parked_since_an_earlier_one(rig):
+    gate = Gate(timeout=0.02)
+    gate.shut(rig.b)
+    rig.b.sync()
+    rig.shut(rig.a)
+    rig.pinned().record_use(rig.a)  # This stays parked throughout.
+    for _ in range(3):
+        memory = Owner(rig.pinned())
+        buffer, owner = (
+            tenure.Buffer.from_handle(memory.memory.handle, 4 * N, owner=memory),
+            weakref.ref(memory),
+        )
+        definition = GraphDefinition()
+        definition.launch(rig.config, rig.kernel("fill"), buffer, 1)
+        graph = definition.instantiate()
+        graph.upload(rig.b)
+        gate.shut(rig.b)
+        graph.launch(rig.b)
+        del memory, definition, graph
+        buffer.close(wait=True)
+        assert owner() is None

@@ -1,4 +1,6 @@
+import contextlib
 import ctypes
+import warnings
 import weakref
 
 import numpy
@@ -7,7 +9,7 @@ import pytest
 import tenure
 from support import N, host, run_python, settle
 from tenure import Buffer
-from tenure.testing import count_calls
+from tenure.testing import count_calls, fail
 
 
 class Recording(tenure.MemoryResource):
@@ -283,3 +285,19 @@ def test_the_cache_does_not_hide_a_use_after_free_from_the_checker(buffer):
         """)
     assert run.returncode == 1
     assert "use after free" in run.stderr
+
+
+@pytest.mark.parametrize("kind", ["ours", "exposed", "bare", "default"])
+def test_close_with_a_stream_closes_the_buffer_whichever_driver_call_fails(rig, kind):
+    handle = rig.b.handle if kind != "ours" else None
+    bare = tenure.Stream.from_handle(handle) if kind == "bare" else rig.b
+    stream = tenure.LEGACY_DEFAULT_STREAM if kind == "default" else bare
+    with count_calls() as calls:
+        rig.pinned().close(stream)
+    assert calls
+    for function in calls:
+        buffer = rig.pinned()
+        with warnings.catch_warnings(), contextlib.suppress(tenure.CUDAError), fail(function):
+            warnings.simplefilter("ignore", tenure.CUDAWarning)
+            buffer.close(stream)
+        assert buffer.is_closed, function

@@ -1,20 +1,18 @@
-// Work that a loop repeats takes short cuts, and the contract holds on those too.
+// The contract holds for objects that are used over and over.
 #include <algorithm>
 #include <future>
 #include <latch>
 #include <thread>
 
-#include "base/light_mutex.hpp"
 #include "rig.hpp"
 #include "tenure/testing.hpp"
 
 namespace tenure::test {
 namespace {
 
-class Repeats : public Rig {
+class Loops : public Rig {
  protected:
-  // Often enough that the next launch on that stream takes the short cut.
-  void get_used_to(const Stream& stream, const Buffer& buffer) const {
+  void use_often(const Stream& stream, const Buffer& buffer) const {
     for (int round = 0; round < 3; ++round) launch(stream, config, copy, result, buffer);
     stream.sync();
   }
@@ -30,9 +28,9 @@ class Repeats : public Rig {
   static std::ptrdiff_t listed_events() { return std::ranges::count(report(), "Event", &ResourceInfo::kind); }
 };
 
-TEST_F(Repeats, TheLastOfManyLaunchesKeepsItsBuffer) {
+TEST_F(Loops, TheLastOfManyLaunchesKeepsItsBuffer) {
   auto [buffer, owner] = owned(7);
-  get_used_to(b, buffer);
+  use_often(b, buffer);
   shut(b);
   launch(b, config, copy, result, buffer);
   buffer.close();
@@ -43,13 +41,13 @@ TEST_F(Repeats, TheLastOfManyLaunchesKeepsItsBuffer) {
   EXPECT_TRUE(owner.expired());
 }
 
-TEST_F(Repeats, ABufferThatComesBackFromAnotherStreamWaitsForBoth) {
+TEST_F(Loops, ABufferThatComesBackFromAnotherStreamWaitsForBoth) {
   auto [buffer, owner] = owned(7);
   const Buffer other = filled(0);
-  get_used_to(b, buffer);
+  use_often(b, buffer);
   shut(a);
   launch(a, config, copy, other, buffer);
-  get_used_to(b, buffer);
+  use_often(b, buffer);
   buffer.close();
   EXPECT_FALSE(owner.expired());
   open();
@@ -57,7 +55,7 @@ TEST_F(Repeats, ABufferThatComesBackFromAnotherStreamWaitsForBoth) {
   EXPECT_TRUE(owner.expired());
 }
 
-TEST_F(Repeats, ACloseThatRacesALoopFollowsItsLastLaunch) {
+TEST_F(Loops, ACloseThatRacesALoopFollowsItsLastLaunch) {
   for (int round = 0; round < 200; ++round) {
     std::promise<int> at_release;
     const auto note = [&](const int* value) { at_release.set_value(*value); };
@@ -81,7 +79,7 @@ TEST_F(Repeats, ACloseThatRacesALoopFollowsItsLastLaunch) {
   }
 }
 
-TEST_F(Repeats, NodesOfOneLaunchKeepItsBufferUntilTheLastIsGone) {
+TEST_F(Loops, NodesOfOneLaunchKeepItsBufferUntilTheLastIsGone) {
   for (const bool captured : {false, true}) {
     auto [buffer, owner] = owned(7);
     const Buffer replacement = filled(1);
@@ -110,7 +108,7 @@ TEST_F(Repeats, NodesOfOneLaunchKeepItsBufferUntilTheLastIsGone) {
   }
 }
 
-TEST_F(Repeats, ACaptureRefusesABufferThatItKeepsOnceThatIsClosed) {
+TEST_F(Loops, ACaptureRefusesABufferThatItKeepsOnceThatIsClosed) {
   const Buffer buffer = owned(7).buffer;
   const GraphBuilder builder = b.create_graph_builder().begin_building();
   launch(builder, config, copy, result, buffer);
@@ -119,7 +117,7 @@ TEST_F(Repeats, ACaptureRefusesABufferThatItKeepsOnceThatIsClosed) {
   EXPECT_EQ(builder.end_building().graph_definition().nodes().size(), 1U);
 }
 
-TEST_F(Repeats, WorkAfterACaptureRunsAndKeepsItsBuffer) {
+TEST_F(Loops, WorkAfterACaptureRunsAndKeepsItsBuffer) {
   Watched seven = owned(7);
   {
     const GraphBuilder builder = b.create_graph_builder().begin_building();
@@ -128,7 +126,7 @@ TEST_F(Repeats, WorkAfterACaptureRunsAndKeepsItsBuffer) {
   expect_a_launch_to_run_and_keep(std::move(seven));
 }
 
-TEST_F(Repeats, WorkAfterACaptureThatEndedInErrorsKeepsItsBuffer) {
+TEST_F(Loops, WorkAfterACaptureThatEndedInErrorsKeepsItsBuffer) {
   Watched seven = owned(7);
   const GraphBuilder builder = b.create_graph_builder().begin_building();
   const testing::Fail asking("cuStreamGetCaptureInfo");
@@ -137,7 +135,7 @@ TEST_F(Repeats, WorkAfterACaptureThatEndedInErrorsKeepsItsBuffer) {
   expect_a_launch_to_run_and_keep(std::move(seven));
 }
 
-TEST_F(Repeats, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
+TEST_F(Loops, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
   const Event earlier = b.record();
   b.record().sync();
   shut(b);
@@ -151,7 +149,7 @@ TEST_F(Repeats, AnEventThatIsUsedAgainStandsForTheNewWorkAlone) {
   EXPECT_FALSE(b.record().is_closed());
 }
 
-TEST_F(Repeats, DroppedEventsAreUnlistedAndGoWithADrain) {
+TEST_F(Loops, DroppedEventsAreUnlistedAndGoWithADrain) {
   drain();
   const auto before = listed_events();
   const testing::CallCounter counter;
@@ -163,25 +161,6 @@ TEST_F(Repeats, DroppedEventsAreUnlistedAndGoWithADrain) {
   b.sync();
   drain();
   EXPECT_EQ(counter.counts().at("cuEventDestroy"), counter.counts().at("cuEventCreate"));
-}
-
-TEST(LightMutex, ExcludesAndWakesItsWaiters) {
-  constexpr int kThreads = 4;
-  constexpr int kRounds = 20000;
-  detail::LightMutex mutex;
-  int sum = 0;
-  const auto count = [&] {
-    for (int round = 0; round < kRounds; ++round) {
-      const std::lock_guard lock(mutex);
-      const int before = sum;
-      if (round % 256 == 0) std::this_thread::yield();
-      sum = before + 1;
-    }
-  };
-  std::vector<std::jthread> threads(kThreads);
-  for (std::jthread& thread : threads) thread = std::jthread(count);
-  threads.clear();
-  EXPECT_EQ(sum, kThreads * kRounds);
 }
 
 }  // namespace

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "lifetime/resource.hpp"
+
+namespace tenure::detail {
+
+// A resource that is memory. Unlike others, it may be freed in a stream's order, and kept for reuse. All
+// three functions are called only once the block is dead.
+class Block : public Resource {
+ public:
+  // The timeline on which both the free and the block's next user are queued, if there is one. Work that is
+  // ordered before them need not have ended.
+  virtual Timeline* ordering_timeline() const noexcept { return nullptr; }
+  // Puts the block in a Cache, in place of its release, and returns true.
+  virtual bool try_cache() noexcept { return false; }
+  // Releases the block. If its stream cannot take the free now, returns the work to try again after.
+  virtual std::optional<Use> try_release() {
+    release();
+    return std::nullopt;
+  }
+
+ protected:
+  using Resource::Resource;
+
+ private:
+  Block* as_block() noexcept final { return this; }
+};
+
+}  // namespace tenure::detail

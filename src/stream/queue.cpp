@@ -1,0 +1,176 @@
+#include "stream/queue.hpp"
+
+#include <optional>
+
+#include "base/wait.hpp"
+#include "base/warning.hpp"
+#include "lifetime/access.hpp"
+#include "lifetime/context_owner.hpp"
+
+namespace tenure::detail {
+namespace {
+
+using Captured = OperationRules::Captured;
+using Outcome = Receipt::Outcome;
+
+// An ordinary call has the submission mutex for microseconds. One that has it this long is held up.
+constexpr auto kLongestTurn = std::chrono::milliseconds(2);
+
+}  // namespace
+
+// The holds that a captured operation takes. Those that the graph does not take over are dropped once the
+// queue is unlocked.
+class StreamQueue::CaptureHolds {
+ public:
+  CaptureHolds() noexcept {}
+  CaptureHolds(const CaptureHolds&) = delete;
+  CaptureHolds& operator=(const CaptureHolds&) = delete;
+  ~CaptureHolds() {
+    for (Resource* resource : uses) {
+      if (resource != nullptr) resource->drop_hold();
+    }
+  }
+
+  Hold<Resource> capture;
+  SmallVector<Resource*, 16> uses;
+};
+
+StreamQueue::StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fencing)
+    : timeline(Timeline::open(*stream.context(), handle, fencing)),
+      stream_(stream),
+      context_(*stream.context()),
+      context_owner_(owning_resource(context_)),
+      handle_(handle) {}
+
+[[gnu::hot]] Receipt StreamQueue::submit(const Operation& operation) {
+  require_cuda_usable();
+  const OperationRules& rules = operation.rules();
+  const GilRelease gil_release;
+  CaptureHolds holds;
+  std::optional<DriverScope> scope;
+  if (needs_driver_scope(rules)) {
+    scope.emplace(&context_);
+  } else if (!(timeline.is_exposed() ? context_.alive() : context_.recently_alive())) [[unlikely]] {
+    context_.throw_lost();
+  }
+
+  std::unique_lock lock(timeline.submission_mutex, std::defer_lock);
+  if (rules.may_block) {
+    lock.lock();
+  } else if (!wait_until([&] { return timeline.submission_mutex.try_lock(); }, kLongestTurn)) {
+    return {Outcome::declined};
+  } else {
+    lock = std::unique_lock(timeline.submission_mutex, std::adopt_lock);
+  }
+
+  if (is_capturing()) {
+    if (rules.captured == Captured::never) return {Outcome::declined};
+    capture(operation, holds);
+    return {Outcome::captured};
+  }
+  if (rules.captured == Captured::only) return {Outcome::declined};
+  if (rules.is_work) return {Outcome::issued, stamp_and_issue(operation, lock)};
+  if (rules.may_join_capture) {
+    timeline.change_capture([&] { issue(operation); });
+  } else {
+    issue(operation);
+  }
+  if (std::holds_alternative<op::Free>(operation.what)) timeline.note_free();
+  return {Outcome::issued, timeline.issued()};
+}
+
+// The handle of a default stream means the stream of whichever context is current.
+bool StreamQueue::needs_driver_scope(const OperationRules& rules) const {
+  if (rules.needs_driver_scope) return true;
+  if (handle_ != CU_STREAM_LEGACY && handle_ != CU_STREAM_PER_THREAD) return false;
+  CUcontext current = nullptr;
+  cu::CtxGetCurrent(&current);
+  return current != context_.handle();
+}
+
+bool StreamQueue::is_capturing() {
+  if (!timeline.may_be_capturing()) return false;
+  // Nobody else can have ended our capture of a stream whose handle they do not know.
+  if ((own_capture_ != nullptr && !timeline.is_exposed()) || timeline.is_capturing()) return true;
+  timeline.note_not_capturing();
+  return false;
+}
+
+std::uint64_t StreamQueue::stamp_and_issue(const Operation& operation, std::unique_lock<std::mutex>& lock) {
+  // The number counts as issued even if something throws, since the stamps are there.
+  const auto finish = [&] {
+    const std::exception_ptr failure = timeline.mark_issued();
+    lock.unlock();
+    if (failure) [[unlikely]]
+      warn("recording the event that follows each operation on this stream", failure);
+  };
+  const std::uint64_t number = timeline.take_number();
+  // A stream that may be gone after this call cannot be asked later what others have queued.
+  const bool open_ended =
+      operation.reach != Reach::operation && timeline.fencing() == Timeline::Fencing::late;
+  try {
+    // The stream's own stamp keeps it, and so its timeline, until the work has ended.
+    stream_.stamp({&timeline, number, open_ended ? Reach::until_idle : Reach::operation});
+    // The default streams do not hold their context, so their work has to.
+    if (context_owner_ != nullptr) context_owner_->stamp({&timeline, number});
+    for (Resource* resource : operation.uses) {
+      if (!resource->stamp_if_open({&timeline, number, open_ended ? operation.reach : Reach::operation}))
+          [[unlikely]]
+        resource->throw_closed();
+    }
+    issue(operation);
+  } catch (...) {
+    finish();
+    throw;
+  }
+  finish();
+  return number;
+}
+
+void StreamQueue::capture(const Operation& operation, CaptureHolds& holds) {
+  if (operation.uses.empty()) return issue(operation);
+  Capture& capture =
+      own_capture_ != nullptr && !timeline.is_exposed() ? *own_capture_ : Capture::of(handle_, holds.capture);
+  holds.uses.reserve(operation.uses.size() + 1);
+  for (Resource* resource : operation.uses) holds.uses.push_back(acquire_record(*resource).leak());
+  // The node runs in this stream's context, for longer than the stream may last.
+  if (auto owner = Hold<Resource>::if_alive(context_owner_)) holds.uses.push_back(owner.leak());
+
+  issue(operation);
+  try {
+    capture.keep_for_graph(operation.rules().captured == Captured::without_node ? nullptr : handle_,
+                           holds.uses);
+  } catch (const CudaError&) {
+    throw;  // The driver failed to say which node is new, and the graph as a whole has taken the holds.
+  } catch (...) {
+    holds.uses.clear();  // The graph has the node. It is better to leak what that uses than to let it dangle.
+    throw;
+  }
+}
+
+void StreamQueue::issue(const Operation& operation) {
+  try {
+    operation.issue(handle_);
+  } catch (const CudaError& error) {
+    const auto code = static_cast<CUresult>(error.code());
+    if (code == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw_capture_invalidated(error.call().c_str());
+    if (!context_.may_have_to_be_current(code)) throw;
+    const DriverScope scope(&context_);
+    operation.issue(handle_);
+  }
+  if (operation.rules().needs_driver_sync) needs_driver_sync_.store(true, std::memory_order_relaxed);
+}
+
+void StreamQueue::begin_capture(Capture& capture, FunctionRef<void()> begin) {
+  const auto lock = pause();
+  timeline.change_capture(begin);
+  own_capture_ = &capture;
+}
+
+void StreamQueue::end_capture(const Capture& capture, FunctionRef<void()> end) {
+  const auto lock = pause();
+  if (own_capture_ == &capture) own_capture_ = nullptr;
+  end();
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "lifetime/timeline.hpp"
+#include "stream/capture.hpp"
+#include "stream/operation.hpp"
+
+namespace tenure::detail {
+
+// What became of an operation.
+struct Receipt {
+  enum class Outcome : std::uint8_t {
+    issued,
+    captured,
+    declined,  // Nothing was done. Only the operation's own rules can bring this about.
+  };
+
+  bool is_declined() const noexcept { return outcome == Outcome::declined; }
+
+  Outcome outcome;
+  // For an operation that was issued: its own number if it is work, and otherwise that of the work before it.
+  std::uint64_t number = 0;
+};
+
+// The one road to a stream of the driver's. It is part of the stream's record, which every caller holds.
+class StreamQueue {
+ public:
+  StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fencing);
+  StreamQueue(const StreamQueue&) = delete;
+  StreamQueue& operator=(const StreamQueue&) = delete;
+
+  // Locks the queue, stamps what the operation uses or hands that to the stream's capture, calls the driver,
+  // and counts the operation as issued. Throws if a use is closed or the driver fails. Call it under no lock
+  // but an event's.
+  Receipt submit(const Operation& operation);
+  // The only other way to the raw handle, for a call that waits for the stream or asks about it. The driver
+  // has every operation that was submitted before.
+  CUstream flushed() const noexcept { return handle_; }
+  // The raw handle for the user or another library, who may queue work or capture there from now on.
+  CUstream expose() noexcept {
+    timeline.expose();
+    return flushed();
+  }
+
+  // Whether the next sync() needs the driver's own synchronization. See synchronize.hpp.
+  bool needs_driver_sync() const noexcept {
+    return timeline.may_be_capturing() || needs_driver_sync_.load(std::memory_order_relaxed);
+  }
+  // Answers as needs_driver_sync() does, for a caller that is about to synchronize.
+  bool take_needs_driver_sync() noexcept {
+    return needs_driver_sync() && (needs_driver_sync_.exchange(false) || timeline.may_be_capturing());
+  }
+
+  // Keeps operations out while a builder adds a node by hand. Take it without the interpreter's lock.
+  [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(timeline.submission_mutex); }
+  // Runs `begin`, which starts a capture of this stream, between two operations. `capture` must last until
+  // end_capture(). Needs a DriverScope.
+  void begin_capture(Capture& capture, FunctionRef<void()> begin);
+  // Runs `end` between two operations. From then on the queue asks the driver whether the capture goes on.
+  void end_capture(const Capture& capture, FunctionRef<void()> end);
+
+  Timeline& timeline;
+
+ private:
+  class CaptureHolds;
+
+  bool needs_driver_scope(const OperationRules& rules) const;
+  bool is_capturing();
+  std::uint64_t stamp_and_issue(const Operation& operation, std::unique_lock<std::mutex>& lock);
+  void capture(const Operation& operation, CaptureHolds& holds);
+  void issue(const Operation& operation);
+
+  Resource& stream_;
+  ContextState& context_;
+  Resource* const context_owner_;  // Null unless we have created the context.
+  CUstream const handle_;
+  Capture* own_capture_ = nullptr;  // A builder's, which began here. Needs the submission mutex.
+  std::atomic<bool> needs_driver_sync_{false};
+};
+
+}  // namespace tenure::detail
