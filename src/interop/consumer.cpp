@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "interop/export.hpp"
+#include "interop/export_record.hpp"
 
 namespace tenure::detail {
 namespace {

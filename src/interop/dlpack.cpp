@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "interop/export.hpp"
+#include "interop/export_record.hpp"
 #include "lifetime/reaper.hpp"
 
 namespace tenure {

@@ -1,5 +1,6 @@
 #include "interop/export.hpp"
 
+#include "interop/export_record.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure::detail {
@@ -43,6 +44,16 @@ Hold<StreamImpl> named_stream(CUstream handle, int device) {
   return StreamImpl::find(handle);
 }
 
+Stream alias_of_named_stream(CUstream handle, int device) { return alias_of(*named_stream(handle, device)); }
+
+bool is_bare_stream(CUstream handle, int device) {
+  return named_stream(handle, device)->origin == StreamImpl::Origin::bare;
+}
+
+Handle make_export(const Buffer& memory, const char* protocol) {
+  return to_handle<Handle>(make<Export>(*acquire<BufferImpl>(memory), protocol));
+}
+
 bool hand_over(const Buffer& memory, StreamImpl& consumer) {
   const auto buffer = acquire<BufferImpl>(memory);
   Timeline& timeline = consumer.timeline();
@@ -59,6 +70,14 @@ bool hand_over(const Buffer& memory, StreamImpl& consumer) {
   }
   record_unseen_use(consumer, *buffer);
   return pending;
+}
+
+bool hand_over(const Buffer& memory, const Stream& consumer) {
+  return hand_over(memory, *StreamImpl::resolve(consumer));
+}
+
+bool hand_over_to_legacy_stream(const Buffer& memory, int device) {
+  return hand_over(memory, *named_stream(CU_STREAM_LEGACY, device));
 }
 
 }  // namespace tenure::detail

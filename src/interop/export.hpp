@@ -5,35 +5,29 @@
 // whole context would need none of this, but it invalidates every capture that is under way.
 #pragma once
 
-#include "memory/buffer.hpp"
 #include "tenure/strided_view.hpp"
 
 namespace tenure::detail {
 
-// Stands for another library's claim on a buffer.
-class Export : public Resource {
- public:
-  // The caller holds `memory`.
-  Export(BufferImpl& memory, const char* protocol) : Resource(nullptr, Release::plain), protocol_(protocol) {
-    keep(memory.whole());
-  }
-  const char* kind() const noexcept final { return "export"; }
-  std::string name() const final { return protocol_; }
+// Returns a handle that keeps the memory for a consumer of `protocol`, even after the buffer has been closed.
+// `protocol` is the export's name in reports, and must last for good.
+Handle make_export(const Buffer& memory, const char* protocol);
 
- private:
-  const char* protocol_;
-};
-
-// A stream that another library has named. The default streams are those of `device`, or of the current
-// context if that is negative.
-Hold<StreamImpl> named_stream(CUstream handle, int device);
-// The `device` for that.
+// Another library names a stream by its raw handle and a device. The handle of a default stream means that of
+// the device, or that of the current context if the device is negative. This returns the device to give for
+// the streams that work on memory of that residence.
 inline int device_of(Residence residence) noexcept {
   return residence.kind == Residence::Kind::device ? residence.device_id : -1;
 }
+// Returns a handle that keeps our record of the named stream.
+Stream alias_of_named_stream(CUstream handle, int device);
+// True if nothing of ours keeps the named stream valid, so that it may be gone after the current call.
+bool is_bare_stream(CUstream handle, int device);
 
 // Orders `consumer` after the work that was given the memory, and keeps the memory for what follows there.
 // Returns whether any such work is pending.
-bool hand_over(const Buffer& memory, StreamImpl& consumer);
+bool hand_over(const Buffer& memory, const Stream& consumer);
+// Does what hand_over() does, for the legacy default stream of `device`.
+bool hand_over_to_legacy_stream(const Buffer& memory, int device);
 
 }  // namespace tenure::detail

@@ -27,6 +27,9 @@ std::string to_text(Dimensions dimensions);
 // "an array whose elements are not dense", with the details and the way out.
 std::string describe_gaps(Dimensions shape, Dimensions strides);
 
+// Asks the driver where the memory of a __cuda_array_interface__ lies. An empty array may have no address,
+// and then counts as being on the default device.
+Residence residence_at(CUdeviceptr address);
 // An array whose first element is at `address`, in memory that `owner` keeps valid.
 StridedView view_at(CUdeviceptr address, Layout layout, Residence residence, Owner owner);
 

@@ -76,6 +76,11 @@ Argument StridedView::as_argument() const {
   return buffer_.as_argument();
 }
 
+Residence detail::residence_at(CUdeviceptr address) {
+  return address != 0 ? Residence::of(Buffer::from_handle(address, 0))
+                      : Residence{Residence::Kind::device, ContextState::default_device()};
+}
+
 StridedView detail::view_at(CUdeviceptr address, Layout layout, Residence residence, Owner owner) {
   const Extent extent = extent_of(layout.type, layout.shape, layout.strides);
   if (address == 0 && extent.size > 0) throw std::invalid_argument("the array has elements, but no memory");

@@ -74,6 +74,86 @@ def test_the_bindings_and_their_tests_are_sorted_by_the_same_subjects():
     assert list(ROOT.glob("tests/python/test_*.py")) == []
 
 
+# The bindings work with public handles. They may read what a record's constructor has set, through peek<>().
+CORE_HEADERS = re.compile(
+    r"driver/.*|stream/(queue|operation|capture)\.hpp|interop/export_record\.hpp"
+    r"|lifetime/(?!(access|embedding|exit|snapshot)\.hpp).*"
+)
+CORE_NAMES = re.compile(
+    r"""\b(?:
+        # These call the driver.
+        cu:: | cu[A-Z]\w+\( | Driver(?:Scope|Library) | ContextState
+        # These take a hold, return one or need one.
+      | Hold< | acquire | try_hold | (?:add|drop)_hold | Access::(?!record\b)
+      | \w+Impl:: | named_stream | make_slice | alias_of\b
+        # These create resources or keep parents.
+      | make< | to_handle | Foreign\b | keep\( | keep_hold | keep_if_open
+        # These reason about pending work and releases.
+      | stamp | [Tt]imeline | uses\(\) | queue\(\) | submit\( | Snapshot::(?!Purpose::report)
+      | Reaper | Retirement | release_policy
+    )""",
+    re.VERBOSE,
+)
+
+
+def core_names_in(code):
+    return CORE_NAMES.findall(re.sub(r'"(?:\\.|[^"\\\n])*"|//.*', "", code))
+
+
+def test_the_bindings_include_nothing_of_the_driver_or_the_lifetime_machinery():
+    assert [entry for entry in includes("python/bindings") if CORE_HEADERS.fullmatch(entry[2])] == []
+
+
+def test_the_bindings_make_no_lifetime_decision_and_call_no_driver_function():
+    found = {path: core_names_in(path.read_text()) for path in (ROOT / "python/bindings").rglob("*.[ch]pp")}
+    assert found
+    assert {str(path.relative_to(ROOT)): names for path, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "cu::StreamQuery(stream);",
+        "cuStreamQuery(stream);",
+        "const detail::DriverScope scope;",
+        "detail::Hold<Resource> held;",
+        "detail::acquire<BufferImpl>(buffer);",
+        'make<Export>(memory, "https://");',
+        "peek<BufferImpl>(buffer).keep(parent);",
+        "record.keep_hold(std::move(parent));",
+        "record.stamp_if_open(use);",
+        "if (record.try_hold()) return;",
+        "peek<StreamImpl>(stream).timeline();",
+        "StreamImpl::resolve(stream);",
+        "Access::close_quietly(record);",
+    ],
+)
+def test_a_lifetime_decision_is_found_in_code_but_not_in_a_comment(code):
+    assert core_names_in(code)
+    assert core_names_in(f"flag.load(std::memory_order_acquire);  // {code}") == []
+
+
+def test_a_folder_of_the_bindings_includes_only_its_own_layer_and_those_before_it():
+    upward = {
+        (file.removeprefix("python/bindings/"), header)
+        for folder in LAYERS
+        if (ROOT / "python/bindings" / folder).is_dir()
+        for file, _, header in includes(f"python/bindings/{folder}")
+        if is_under(header, "src") and LAYERS.index(header.split("/")[0]) > LAYERS.index(folder)
+    }
+    assert upward == {
+        # Every folder converts streams, and the interpreter's hooks serve the whole runtime.
+        ("base/convert.cpp", "stream/wrappers.hpp"),
+        ("base/imports.cpp", "lifetime/embedding.hpp"),
+        ("base/interpreter.cpp", "lifetime/embedding.hpp"),
+        ("base/interpreter.cpp", "lifetime/exit.hpp"),
+        # A launch reads a buffer's address inline.
+        ("code/arguments.cpp", "memory/buffer.hpp"),
+        # The graph of holders has a rule for streams, so it cannot lie in the lifetime layer.
+        ("lifetime/collector.cpp", "interop/holder_graph.hpp"),
+    }
+
+
 def test_only_the_platform_layer_includes_the_systems_headers():
     # elf.h only describes a file format.
     portable = re.compile(r"cuda\w*\.h|nv\w+\.h|dlpack\.h|elf\.h|(?!csignal)\w+")

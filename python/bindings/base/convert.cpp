@@ -5,7 +5,7 @@
 #include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/streams.hpp"
-#include "stream/stream.hpp"
+#include "stream/wrappers.hpp"
 #include "tenure/graph_builder.hpp"
 
 namespace tenure::python {
@@ -86,7 +86,7 @@ const Stream* StreamArgument::convert(nb::handle object) {
 [[gnu::noinline]] const Stream* StreamArgument::convert_other(nb::handle object) {
   if (const Stream* lasting = lasting_torch_stream(object)) return lasting;
   if (nb::isinstance<Stream>(object)) return nb::cast<const Stream*>(object);
-  converted_ = detail::to_handle<Stream>(detail::StreamImpl::shared(protocol_handle(object)));
+  converted_ = detail::wrap_for_call(protocol_handle(object));
   return &converted_;
 }
 

@@ -4,8 +4,7 @@
 
 #include "base/process.hpp"
 #include "bindings/base/interpreter.hpp"
-#include "driver/library.hpp"
-#include "tenure/lifetime.hpp"
+#include "lifetime/embedding.hpp"
 
 namespace tenure::python {
 namespace {
@@ -41,7 +40,7 @@ void keep_imports_for_teardown() noexcept {
   if (detail::phase() == detail::Phase::forked || is_finalizing()) return;
   try {
     // Loading the rest takes tens of milliseconds, which a program that has only imported Tenure is spared.
-    if (!detail::DriverLibrary::is_loaded() && !g_anything_was_imported.load() && report().empty()) return;
+    if (!g_anything_was_imported.load() && !detail::is_runtime_in_use()) return;
     with_python([] {
       g_kept.store(nb::module_::import_("tenure._teardown").attr("keep_imports")().release().ptr());
     });

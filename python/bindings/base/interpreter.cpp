@@ -11,8 +11,8 @@
 #include "bindings/base/signals.hpp"
 #include "bindings/base/trace.hpp"
 #include "bindings/lifetime/collector.hpp"
+#include "lifetime/embedding.hpp"
 #include "lifetime/exit.hpp"
-#include "lifetime/reaper.hpp"
 
 namespace tenure::python {
 namespace {
@@ -138,7 +138,7 @@ void install_interpreter() {
   const nb::dict globals;
   g_empty_function = PyRun_String("lambda: None", Py_eval_input, globals.ptr(), globals.ptr());
   if (g_empty_function == nullptr) throw nb::python_error();
-  detail::Reaper::finish_finalizers.store(run_pending_finalizers);
+  detail::set_finalizer_hook(run_pending_finalizers);
 #endif
   detail::g_interpreter.store(init_tracing() ? &g_tracing_cpython : &g_cpython);
 }

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/fields.hpp"
+#include "bindings/base/imports.hpp"
 #include "tenure/object_code.hpp"
 
 namespace tenure::python {
@@ -10,8 +11,9 @@ namespace {
 
 nb::object named_tuple(const char* name) { return import_from("tenure._tuples", name); }
 
+// Python cannot close a kernel's attributes or occupancy, so their handle keeps the kernel during the call.
 std::string of_kernel(const Handle& child) {
-  return cat("of '", detail::acquire<detail::Child<detail::KernelImpl>>(child)->parent.name(), "'");
+  return cat("of '", detail::peek<detail::Child<detail::KernelImpl>>(child).parent.name(), "'");
 }
 
 void bind_attributes(nb::module_& module) {
@@ -23,7 +25,6 @@ void bind_attributes(nb::module_& module) {
            [](const KernelAttributes& self, DeviceLike device) { return self[to_device(device)]; });
 #define TENURE_ATTRIBUTE(kind, name, attribute) \
   type.def_prop_ro(#name, &KernelAttributes::name, "The driver's CU_FUNC_ATTRIBUTE_" #attribute ".");
-#include "bindings/base/imports.hpp"
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
   type.def_prop_rw("max_dynamic_shared_size_bytes", &KernelAttributes::max_dynamic_shared_size_bytes,

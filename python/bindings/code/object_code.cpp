@@ -4,6 +4,7 @@
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "code/image.hpp"
+#include "lifetime/embedding.hpp"
 
 namespace tenure::python {
 namespace {
@@ -54,7 +55,7 @@ nb::dict symbol_mapping(const ObjectCode& self) {
 
 // The file's contents go into a pickle, since the file may not be there for whoever loads it.
 nb::tuple reduce(const ObjectCode& self) {
-  const auto held = detail::acquire<detail::ObjectCodeImpl>(self);
+  detail::require_open(self);
   return nb::make_tuple(import_from("tenure._pickling", "restore_object_code"),
                         nb::make_tuple(detail::name_of(self.code_type()), from_bytes(self.code()),
                                        from_path(self.name()), symbol_mapping(self), from_path(self.path())));

@@ -11,7 +11,8 @@
 #include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
-#include "code/object_code.hpp"
+#include "lifetime/embedding.hpp"
+#include "tenure/object_code.hpp"
 
 namespace tenure::python {
 namespace {
@@ -31,8 +32,11 @@ auto with_os_errors(Call call) {
 std::string to_key(BytesLike key) { return to_bytes(key.object, "a cache's key"); }
 
 std::string to_value(nb::handle value) {
-  if (nb::isinstance<ObjectCode>(value))
-    return detail::acquire<detail::ObjectCodeImpl>(nb::cast<const ObjectCode&>(value))->code();
+  if (nb::isinstance<ObjectCode>(value)) {
+    const auto& code = nb::cast<const ObjectCode&>(value);
+    detail::require_open(code);
+    return code.code();
+  }
   auto bytes = try_bytes(value);
   if (!bytes) throw_wrong_type("a cache's value", "bytes-like or an ObjectCode", value);
   return *std::move(bytes);

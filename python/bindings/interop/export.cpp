@@ -92,7 +92,7 @@ constinit std::atomic<bool> g_any_interface_export{false};
 
 void export_until_death(nb::handle self, const Buffer& memory) {
   auto& exports = immortal<InterfaceExports>();
-  auto handle = to_handle<Handle>(make<Export>(*acquire<BufferImpl>(memory), "__cuda_array_interface__"));
+  Handle handle = make_export(memory, "__cuda_array_interface__");
   g_any_interface_export.store(true);
   {
     const std::lock_guard lock(exports.mutex);
@@ -139,8 +139,8 @@ nb::dict cuda_array_interface(nb::handle self) {
   if (!residence.is_device_accessible())
     throw nb::attribute_error("memory that no device can reach has no __cuda_array_interface__");
   nb::dict fields = describe(view);
-  const auto legacy = named_stream(CU_STREAM_LEGACY, device_of(residence));
-  fields["stream"] = hand_over(view.buffer(), *legacy) ? std::optional(1) : std::nullopt;
+  const bool pending = hand_over_to_legacy_stream(view.buffer(), device_of(residence));
+  fields["stream"] = pending ? std::optional(1) : std::nullopt;
   if (!is_memory_view(self)) export_until_death(self, view.buffer());
   return fields;
 }
@@ -153,17 +153,17 @@ nb::dict host_array_interface(const MemoryView& view) {
 
 // The buffer protocol
 
-struct HostExport final : Export {
-  HostExport(BufferImpl& memory, const StridedView& view)
-      : Export(memory, "buffer protocol"), shape(view.shape().begin(), view.shape().end()) {
+// A Py_buffer refers to one of these as a Python object, so that the collector sees the export.
+struct HostExport : Handle {
+  explicit HostExport(const StridedView& view)
+      : Handle(make_export(view.buffer(), "buffer protocol")),
+        shape(view.shape().begin(), view.shape().end()) {
     for (const std::int64_t stride : view.strides())
       strides.push_back(stride * static_cast<Py_ssize_t>(view.type().size()));
   }
   std::vector<Py_ssize_t> shape;
   std::vector<Py_ssize_t> strides;
 };
-// What a Py_buffer refers to, so that the collector sees the export.
-struct HostExportHandle : Handle {};
 
 void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
   const MemoryView view = to_memory_view(self);
@@ -175,17 +175,18 @@ void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
   if (format == nullptr)
     throw std::invalid_argument("the buffer protocol has no format for this array's elements");
 
-  auto record = make<HostExport>(*acquire<BufferImpl>(view.buffer()), view);
+  nb::object object = nb::cast(HostExport(view));
+  HostExport& exported = *nb::inst_ptr<HostExport>(object);
   const auto width = static_cast<Py_ssize_t>(view.type().size());
   static char nothing = 0;
   out = {.buf = view.size() > 0 ? reinterpret_cast<void*>(view.address()) : &nothing,
          .len = view.size() * width,
          .itemsize = width,
          .readonly = view.is_readonly() ? 1 : 0,
-         .ndim = static_cast<int>(record->shape.size()),
+         .ndim = static_cast<int>(exported.shape.size()),
          .format = asked(PyBUF_FORMAT) ? const_cast<char*>(format) : nullptr,
-         .shape = record->shape.data(),
-         .strides = record->strides.data()};
+         .shape = exported.shape.data(),
+         .strides = exported.strides.data()};
   const auto lacks = [&](bool wanted, char order) {
     return wanted && PyBuffer_IsContiguous(&out, order) == 0;
   };
@@ -198,7 +199,7 @@ void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
     out.shape = nullptr;
     out.ndim = 1;
   }
-  out.obj = nb::cast(to_handle<HostExportHandle>(std::move(record))).release().ptr();
+  out.obj = object.release().ptr();
 }
 
 template <class T>
@@ -246,7 +247,7 @@ int visit_interface_export(PyObject* self, visitproc visit, void* arg) {
 }
 
 void bind_arrays_export(nb::module_& module) {
-  bind_handle<HostExportHandle>(module, "_Export", "Keeps memory for a consumer of the buffer protocol.");
+  bind_handle<HostExport>(module, "_Export", "Keeps memory for a consumer of the buffer protocol.");
   def_exports<Buffer>();
   def_exports<MemoryView>();
   extend<MemoryView>().def_prop_ro("__array_interface__", host_array_interface,

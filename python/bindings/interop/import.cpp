@@ -108,10 +108,7 @@ struct Interface {
 };
 
 MemoryView from_cuda_interface(const Interface& interface, ArrayConsumer& consumer) {
-  // An empty array may have no address to ask about.
-  const Residence residence = interface.address != 0
-                                  ? Residence::of(Buffer::from_handle(interface.address, 0))
-                                  : Residence{Residence::Kind::device, ContextState::default_device()};
+  const Residence residence = residence_at(interface.address);
   MemoryView view = interface.view(residence);
   const nb::object producer = interface.field("stream");
   if (consumer.has_stream() && !producer.is_none()) {

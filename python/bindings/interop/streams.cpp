@@ -7,6 +7,8 @@
 #include "bindings/base/convert.hpp"
 #include "bindings/base/imports.hpp"
 #include "interop/export.hpp"
+#include "stream/stream.hpp"
+#include "stream/wrappers.hpp"
 
 namespace tenure::python {
 namespace {
@@ -61,16 +63,15 @@ const Stream* lasting_torch_stream(nb::handle object) {
   // The id of a stream that torch has only borrowed is its handle. Those of its own are odd.
   const auto id = nb::cast<std::int64_t>(object.attr("stream_id"));
   if (handle != nullptr && (id % 2 == 0 || id == reinterpret_cast<std::intptr_t>(handle))) return nullptr;
-  const Stream* stream = new Stream(handle != nullptr ? to_handle<Stream>(StreamImpl::permanent(handle))
-                                                      : Stream::legacy_default());
+  const Stream* stream = new Stream(handle != nullptr ? wrap_for_good(handle) : Stream::legacy_default());
   const std::lock_guard lock(streams.mutex);
   return streams.by_handle.try_emplace(handle, stream).first->second;
 }
 
 Stream wrap_consumer_stream(CUstream handle, int device) {
-  if (named_stream(handle, device)->origin != StreamImpl::Origin::bare) return {};
+  if (!is_bare_stream(handle, device)) return {};
   const Stream of_torch = current_of_torch(handle, device);
-  return Access::record(of_torch) != nullptr ? of_torch : current_of_cupy(handle, device);
+  return of_torch.is_closed() ? current_of_cupy(handle, device) : of_torch;
 }
 
 }  // namespace tenure::python

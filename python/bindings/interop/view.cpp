@@ -12,6 +12,8 @@
 #include "bindings/lifetime/resource.hpp"
 #include "interop/export.hpp"
 #include "interop/layout.hpp"
+#include "lifetime/embedding.hpp"
+#include "stream/wrappers.hpp"
 
 namespace tenure::python {
 namespace {
@@ -23,12 +25,12 @@ using Numbers = std::vector<std::int64_t>;
 constexpr auto kConsumerName = nb::detail::const_name("typing.SupportsInt | tenure.typing.IsStreamType");
 using ConsumerLike = Raw<kConsumerName>;
 
-// Null for -1 and None.
-Hold<StreamImpl> to_consumer(nb::handle value) {
+// Returns no stream for -1 and for None.
+std::optional<Stream> to_consumer(nb::handle value) {
   if (value.is_none()) return {};
-  if (nb::hasattr(value, "__cuda_stream__")) return StreamImpl::resolve(StreamArgument(value));
+  if (nb::hasattr(value, "__cuda_stream__")) return make_resolved_alias(StreamArgument(value));
   if (value.equal(nb::int_(-1))) return {};
-  return named_stream(reinterpret_cast<CUstream>(to_address(value, "stream_ptr")), -1);
+  return alias_of_named_stream(reinterpret_cast<CUstream>(to_address(value, "stream_ptr")), -1);
 }
 
 enum class Protocol : std::uint8_t { any, dlpack, cuda_interface };
@@ -49,11 +51,11 @@ MemoryView import_foreign(Protocol protocol, nb::handle object, ArrayConsumer co
 
 template <Protocol Which>
 MemoryView from_object(nb::handle object, ConsumerLike stream) {
-  const Hold<StreamImpl> consumer = to_consumer(stream.object);
-  const Stream alias = consumer ? alias_of(*consumer) : Stream();
+  const std::optional<Stream> consumer = to_consumer(stream.object);
   const bool ours = is_memory_view(object) || nb::isinstance<Buffer>(object);
-  MemoryView view = ours ? to_memory_view(object)
-                         : import_foreign(Which, object, consumer ? ArrayConsumer(alias) : ArrayConsumer());
+  MemoryView view =
+      ours ? to_memory_view(object)
+           : import_foreign(Which, object, consumer ? ArrayConsumer(*consumer) : ArrayConsumer());
   view.exporter = nb::borrow(object);
   if (const Kind kind = view.residence().kind;
       stream.is_none() && (kind == Kind::device || kind == Kind::host))
@@ -99,7 +101,8 @@ MemoryView view_of_buffer(nb::pointer_and_handle<Buffer> buffer, nb::handle dtyp
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
     const std::size_t row = extent_of(element.type, shape, {}).size;
-    const std::size_t size = acquire<BufferImpl>(*buffer.p)->size;
+    require_open(*buffer.p);
+    const std::size_t size = buffer.p->size();
     if (row == 0 || size % row != 0)
       throw std::invalid_argument(cat("a buffer of ", size, " bytes does not divide into parts of ", row,
                                       "; slice it, or give the whole shape"));

@@ -1,73 +1,57 @@
 #include "bindings/lifetime/collector.hpp"
 
-#include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
+#include "base/process.hpp"
 #include "base/wait.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/base/interpreter.hpp"
-#include "lifetime/access.hpp"
-#include "lifetime/foreign.hpp"
-#include "lifetime/snapshot.hpp"
-#include "stream/stream.hpp"
+#include "interop/holder_graph.hpp"
 
 namespace tenure::python {
 namespace {
 
 using namespace detail;
 
-struct Node {
-  const Snapshot::Entry* entry = nullptr;
-  PyObject* shadow = nullptr;
-  std::size_t references = 0;
-  std::vector<Node*> kept;
-  std::weak_ptr<void> owner;  // Keeps `payload` readable.
-  const Decref* payload = nullptr;
-  bool release_calls_python = false;  // Its own release does, or that of something it keeps.
-  bool is_stream = false;
+const void* find_reference(const Owner& owner) { return std::get_deleter<Decref>(owner); }
+
+// A HolderGraph, with a shadow for each of its nodes.
+struct Mirror {
+  Mirror() = default;
+  Mirror(const Mirror&) = delete;
+  Mirror& operator=(const Mirror&) = delete;
+  ~Mirror();
+
+  // This is apart from the constructor so that the destructor frees the shadows after a failure.
+  void add_shadows();
+
+  const HolderGraph graph{find_reference};
+  std::vector<PyObject*> shadows;
 };
 
 struct Shadow {
   PyObject base;
-  const Node* node;  // Null once the mirror is gone.
+  const Mirror* mirror;  // It is null until the mirror is complete, and again once the mirror is gone.
+  std::size_t node;
 };
 
-// Garbage is finalized in any order, and a stream's owner may destroy it. So a stream is busy for as long as
-// a release could touch it: to free a buffer there, or to fence an open-ended use.
-bool is_idle(const Node& node) {
-  const Resource& resource = *node.entry->resource;
-  if (!node.is_stream) return Snapshot::is_idle(resource);
-  const auto ended = [](Use use) { return use.timeline->has_ended(use); };
-  return node.entry->holds == 0 && std::ranges::all_of(resource.uses(), ended);
-}
-
-// How many of the shadow's references stand for nothing by now.
-std::size_t void_references(const Node& node) {
-  const Resource& resource = *node.entry->resource;
-  if (phase() == Phase::forked || !Snapshot::is_untouched(resource)) return 0;
-  const bool released = Snapshot::is_released(resource);
-  const bool done = released || (resource.is_alive() && is_idle(node));
-  const bool shared = node.owner.use_count() > (released ? 0 : 1);
-  return (done && !shared ? 1 : 0) + node.entry->handles -
-         std::min(node.entry->handles, Snapshot::handles(resource));
-}
+Shadow& as_shadow(PyObject* object) { return *reinterpret_cast<Shadow*>(object); }
 
 int traverse_shadow(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
-  const Node* node = reinterpret_cast<Shadow*>(self)->node;
-  if (node == nullptr) return 0;
-  for (const Node* kept : node->kept) Py_VISIT(kept->shadow);
-  if (node->payload != nullptr) Py_VISIT(node->payload->object);
-  for (std::size_t left = void_references(*node); left > 0; --left) Py_VISIT(self);
+  const Shadow& shadow = as_shadow(self);
+  if (shadow.mirror == nullptr) return 0;
+  const HolderGraph& graph = shadow.mirror->graph;
+  for (const std::size_t kept : graph.kept(shadow.node)) Py_VISIT(shadow.mirror->shadows[kept]);
+  if (const auto* reference = static_cast<const Decref*>(graph.payload(shadow.node)))
+    Py_VISIT(reference->object);
+  for (std::size_t left = graph.void_references(shadow.node); left > 0; --left) Py_VISIT(self);
   return 0;
 }
 
-// A memory resource in the same garbage as its buffers must get them back before the collector takes it
-// apart.
 void finalize_shadow(PyObject* self) {
-  const Node* node = reinterpret_cast<Shadow*>(self)->node;
-  if (node != nullptr && node->release_calls_python) Access::close_quietly(*node->entry->resource);
+  const Shadow& shadow = as_shadow(self);
+  if (shadow.mirror != nullptr) shadow.mirror->graph.finalize(shadow.node);
 }
 
 PyTypeObject* shadow_type() {
@@ -82,85 +66,24 @@ PyTypeObject* shadow_type() {
   return reinterpret_cast<PyTypeObject*>(type);
 }
 
-class Mirror {
- public:
-  Mirror() : snapshot_(Snapshot::Purpose::collection) {}
-  Mirror(const Mirror&) = delete;
-  Mirror& operator=(const Mirror&) = delete;
-
-  ~Mirror() {
-    for (auto& [resource, node] : nodes_) {
-      if (node.shadow == nullptr) continue;
-      reinterpret_cast<Shadow*>(node.shadow)->node = nullptr;
-      for (; node.references > 0; --node.references) Py_DECREF(node.shadow);
-    }
+void Mirror::add_shadows() {
+  shadows.reserve(graph.size());
+  for (std::size_t node = 0; node < graph.size(); ++node) {
+    PyObject* shadow = PyType_GenericAlloc(shadow_type(), 0);
+    if (shadow == nullptr) throw nb::python_error();
+    as_shadow(shadow).node = node;
+    for (std::size_t count = 1; count < graph.references(node); ++count) Py_INCREF(shadow);
+    shadows.push_back(shadow);
   }
+  for (PyObject* shadow : shadows) as_shadow(shadow).mirror = this;
+}
 
-  void build() {
-    holders_ = snapshot_.holders();
-    add_holders(add_payloads());
-    // Work that has ended without a sync() must not keep a cycle for ever.
-    const bool may_ask = !called_by_driver();
-    for (auto& [resource, node] : nodes_) {
-      if (may_ask) Snapshot::query_uses(*resource);
-      node.is_stream = dynamic_cast<const StreamImpl*>(resource) != nullptr;
-      node.shadow = PyType_GenericAlloc(shadow_type(), 0);
-      if (node.shadow == nullptr) throw nb::python_error();
-      const std::size_t wanted =
-          1 + node.entry->handles + std::max<std::size_t>(node.entry->holds, holders_[resource].size());
-      for (node.references = 1; node.references < wanted; ++node.references) Py_INCREF(node.shadow);
-    }
-    for (auto& [resource, node] : nodes_) reinterpret_cast<Shadow*>(node.shadow)->node = &node;
+Mirror::~Mirror() {
+  for (PyObject* shadow : shadows) as_shadow(shadow).mirror = nullptr;
+  for (std::size_t node = 0; node < shadows.size(); ++node) {
+    for (std::size_t left = graph.references(node); left > 0; --left) Py_DECREF(shadows[node]);
   }
-
-  // Null unless the handle is one that the shadow has a reference for.
-  PyObject* shadow_of(const Handle& handle) const {
-    if (Access::snapshot(handle) >= snapshot_.number()) return nullptr;
-    const auto found = nodes_.find(Access::record(handle));
-    return found != nodes_.end() && found->second.entry->handles > 0 ? found->second.shadow : nullptr;
-  }
-
- private:
-  std::vector<Node*> add_payloads() {
-    std::vector<Node*> added;
-    std::unordered_set<const Decref*> seen;
-    for (const Snapshot::Entry& entry : snapshot_.entries()) {
-      const auto* foreign = entry.resource->release_policy() == Release::user_code
-                                ? dynamic_cast<Foreign*>(entry.resource)
-                                : nullptr;
-      const Owner owner = foreign != nullptr ? foreign->object() : nullptr;
-      const auto* payload = std::get_deleter<Decref>(owner);
-      if (payload == nullptr || !seen.insert(payload).second) continue;
-      added.push_back(&(nodes_[entry.resource] = {.entry = &entry, .owner = owner, .payload = payload}));
-    }
-    return added;
-  }
-
-  void add_holders(std::vector<Node*> open) {
-    std::vector<const Resource*> callers;
-    while (!open.empty()) {
-      Node* kept = open.back();
-      open.pop_back();
-      for (const Snapshot::Entry* entry : holders_[kept->entry->resource]) {
-        const auto [holder, added] = nodes_.try_emplace(entry->resource, Node{.entry = entry});
-        holder->second.kept.push_back(kept);
-        if (added) open.push_back(&holder->second);
-        if (added && entry->resource->release_policy() == Release::user_code)
-          callers.push_back(entry->resource);
-      }
-    }
-    while (!callers.empty()) {
-      const Resource* caller = callers.back();
-      callers.pop_back();
-      if (std::exchange(nodes_[caller].release_calls_python, true)) continue;
-      for (const Snapshot::Entry* entry : holders_[caller]) callers.push_back(entry->resource);
-    }
-  }
-
-  Snapshot snapshot_;
-  Snapshot::Holders holders_;
-  std::unordered_map<const Resource*, Node> nodes_;
-};
+}
 
 constinit std::atomic<Mirror*> g_mirror{nullptr};
 constinit std::atomic<bool> g_watching{false};
@@ -173,7 +96,7 @@ void rebuild_mirror() {
   if (!any_object_is_owned()) return;
   const auto start = Clock::now();
   auto mirror = std::make_unique<Mirror>();
-  mirror->build();
+  mirror->add_shadows();
   g_mirror.store(mirror.release());
   g_next_partial = Clock::now() + 200 * (Clock::now() - start);
 }
@@ -206,8 +129,8 @@ void prepare_last_collections() noexcept {
 
 int visit_handle(const Handle& handle, visitproc visit, void* arg) noexcept {
   const Mirror* mirror = g_mirror.load();
-  PyObject* shadow = mirror != nullptr ? mirror->shadow_of(handle) : nullptr;
-  Py_VISIT(shadow);
+  if (mirror == nullptr) return 0;
+  if (const auto node = mirror->graph.find(handle)) Py_VISIT(mirror->shadows[*node]);
   return 0;
 }
 

@@ -9,6 +9,9 @@
 // Other threads go on launching during a collection, so an edge must not depend on what they do: the
 // collector would subtract it in one pass and miss it in the next. Only the visit to itself may, since no
 // later pass needs that.
+//
+// HolderGraph, in interop/holder_graph.hpp, decides on the nodes, the edges and the counts. Only the shadows
+// are here.
 #pragma once
 
 #include <nanobind/nanobind.h>

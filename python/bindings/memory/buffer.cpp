@@ -8,21 +8,16 @@
 #include "bindings/lifetime/resource.hpp"
 #include "bindings/memory/bulk_transfers.hpp"
 #include "bindings/memory/memory_resource.hpp"
-#include "lifetime/foreign.hpp"
 #include "memory/buffer.hpp"
+#include "memory/buffer_owners.hpp"
 
 namespace tenure::python {
 namespace {
 
-// A user's deallocate() is given the stream later, so another library's has to last until then.
+// `stream` is the conversion of `given`. Only another library's object can be what keeps a stream valid.
 void keep_for_deallocate(const Buffer& buffer, StreamLike given, const Stream& stream) {
-  using namespace detail;
-  auto& record = peek<BufferImpl>(buffer);
-  if (record.release_policy() != Release::user_code || nb::isinstance<Stream>(given.object) ||
-      peek<StreamImpl>(stream).origin != StreamImpl::Origin::bare) {
-    return;
-  }
-  if (record.try_hold()) Hold<Resource>::adopt(&record)->keep_hold(make<Foreign>("owner", own(given.object)));
+  if (!nb::isinstance<Stream>(given.object))
+    detail::keep_stream_for_deallocate(buffer, stream, [&] { return own(given.object); });
 }
 
 Buffer from_handle(AddressLike pointer, IntLike length, nb::handle resource, nb::handle owner,
@@ -34,10 +29,8 @@ Buffer from_handle(AddressLike pointer, IntLike length, nb::handle resource, nb:
       throw std::invalid_argument("a stream orders the call of mr.deallocate(), so it needs an mr");
     Buffer buffer = Buffer::from_handle(address, size, owner.is_none() ? nullptr : own(owner));
     // A reference would not keep a Buffer's memory from being closed.
-    if (nb::isinstance<Buffer>(owner) && nb::inst_ready(owner)) {
-      detail::peek<detail::BufferImpl>(buffer).keep_hold(
-          detail::acquire<detail::Resource>(nb::cast<const Buffer&>(owner)));
-    }
+    if (nb::isinstance<Buffer>(owner) && nb::inst_ready(owner))
+      detail::keep_owning_buffer(buffer, nb::cast<const Buffer&>(owner));
     return buffer;
   }
   if (!owner.is_none()) throw std::invalid_argument("give a buffer an owner or a memory resource, not both");

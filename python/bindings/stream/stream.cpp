@@ -5,6 +5,7 @@
 #include "bindings/base/quick.hpp"
 #include "bindings/stream/stream.hpp"
 #include "stream/stream.hpp"
+#include "stream/wrappers.hpp"
 
 namespace tenure::python {
 namespace {
@@ -41,9 +42,8 @@ Stream create_stream(const Device& device, StreamLike foreign, StreamOptionsLike
   if (foreign.is_none()) return device.create_stream(to_stream_options(options));
   if (!options.is_none())
     throw std::invalid_argument("give create_stream() an object to wrap or options, not both");
-  if (nb::isinstance<Stream>(foreign.object)) {
-    return detail::alias_of(*detail::acquire<detail::StreamImpl>(nb::cast<const Stream&>(foreign.object)));
-  }
+  if (nb::isinstance<Stream>(foreign.object))
+    return detail::make_alias(nb::cast<const Stream&>(foreign.object));
   return Stream::from_handle(protocol_handle(foreign.object), own(foreign.object));
 }
 

@@ -5,7 +5,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings/base/convert.hpp"
-#include "lifetime/timeline.hpp"
+#include "testing/pending_work.hpp"
 
 namespace tenure::python {
 
@@ -44,7 +44,7 @@ void bind_gate(nb::module_& module) {
 void bind_testing(nb::module_& module) {
   bind_gate(module);
   module.def(
-      "wait_for_work", [] { detail::Timeline::wait_for_all(std::chrono::seconds(10)); },
+      "wait_for_work", [] { detail::wait_for_pending_work(std::chrono::seconds(10)); },
       "Wait for the work that was submitted through Tenure, for ten seconds at most.");
   module.def("error_code", testing::error_code, "The CUresult of that name.");
   // A Fail or a CallCounter is active until it is destroyed. tenure.testing wraps each in a context manager.

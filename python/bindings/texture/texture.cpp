@@ -1,5 +1,5 @@
 // Binds textures, surfaces, and the descriptors of the memory that they read.
-#include "texture/texture.hpp"
+#include "tenure/texture.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -8,6 +8,7 @@
 #include "bindings/base/fields.hpp"
 #include "bindings/code/arguments.hpp"
 #include "bindings/texture/opaque_array.hpp"
+#include "texture/creation_arguments.hpp"
 
 namespace tenure::python {
 namespace {
@@ -131,14 +132,13 @@ TextureObjectOptions to_sampling(nb::handle options) {
 
 template <class T>
 T store_arguments(T object, nb::handle resource, nb::handle options) {
-  detail::acquire<detail::Bindless>(object)->set_arguments(own(nb::make_tuple(resource, options)));
+  detail::set_creation_arguments(object, own(nb::make_tuple(resource, options)));
   return object;
 }
 
 template <class T, int index>
 nb::object stored_argument(const T& self) {
-  return self.is_closed() ? nb::none()
-                          : object_of(detail::acquire<detail::Bindless>(self)->arguments())[index];
+  return self.is_closed() ? nb::none() : object_of(detail::creation_arguments(self))[index];
 }
 
 template <class T>
