@@ -3,11 +3,13 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/bytes.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/interop/export.hpp"
 #include "bindings/interop/operands.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "bindings/memory/bulk_transfers.hpp"
 #include "bindings/memory/memory_resource.hpp"
+#include "lifetime/embedding.hpp"
 #include "memory/buffer.hpp"
 #include "memory/buffer_owners.hpp"
 
@@ -40,6 +42,27 @@ Buffer from_handle(AddressLike pointer, IntLike length, nb::handle resource, nb:
   Buffer buffer = Buffer::from_handle(address, size, to_memory_resource(resource), target);
   keep_for_deallocate(buffer, stream, target);
   return buffer;
+}
+
+// Converting the stream is a part of close(), so a CUDAError closes the buffer, as it does in
+// Buffer::close(). A wrong argument leaves the buffer open.
+StreamArgument convert_for_close(const Buffer& buffer, StreamLike stream) {
+  try {
+    return StreamArgument(stream);
+  } catch (const CudaError&) {
+    detail::close_quietly(buffer);
+    throw;
+  } catch (const nb::python_error& error) {
+    if (error.matches(import_from("tenure", "CUDAError"))) detail::close_quietly(buffer);
+    throw;
+  }
+}
+
+void close_buffer(const Buffer& self, StreamLike stream, bool wait) {
+  if (stream.is_none() || self.is_closed()) return self.close({.wait = wait});
+  const StreamArgument target = convert_for_close(self, stream);
+  keep_for_deallocate(self, stream, target);
+  self.close(target, {.wait = wait});
 }
 
 Buffer slice(const Buffer& self, const nb::slice& range) {
@@ -105,14 +128,7 @@ void bind_buffer(nb::module_& module) {
           "A buffer over memory that exists.\n\n"
           "When it is released, ``mr.deallocate`` is called with ``stream``, or ``owner`` is let go.")
       .def(
-          "close",
-          [](const Buffer& self, StreamLike stream, bool wait) {
-            if (stream.is_none() || self.is_closed()) return self.close({.wait = wait});
-            const StreamArgument target(stream);
-            keep_for_deallocate(self, stream, target);
-            self.close(target, {.wait = wait});
-          },
-          "stream"_a.none() = nb::none(), nb::kw_only(), "wait"_a = false,
+          "close", close_buffer, "stream"_a.none() = nb::none(), nb::kw_only(), "wait"_a = false,
           "Free the memory, in the order of ``stream`` if one is given, once no work, graph, slice or export "
           "needs it.\n\n"
           "Raises what fails during the call. With ``wait=True`` it first waits for pending work.")

@@ -287,11 +287,21 @@ def test_the_cache_does_not_hide_a_use_after_free_from_the_checker(buffer):
     assert "use after free" in run.stderr
 
 
-@pytest.mark.parametrize("kind", ["ours", "exposed", "bare", "default"])
+class OtherStream:
+    """Another library's stream, which asks ``get_handle`` for its handle at each use."""
+
+    def __init__(self, get_handle):
+        self.get_handle = get_handle
+
+    def __cuda_stream__(self):
+        return 0, self.get_handle()
+
+
+@pytest.mark.parametrize("kind", ["ours", "exposed", "bare", "default", "foreign"])
 def test_close_with_a_stream_closes_the_buffer_whichever_driver_call_fails(rig, kind):
     handle = rig.b.handle if kind != "ours" else None
     bare = tenure.Stream.from_handle(handle) if kind == "bare" else rig.b
-    stream = tenure.LEGACY_DEFAULT_STREAM if kind == "default" else bare
+    stream = {"default": tenure.LEGACY_DEFAULT_STREAM, "foreign": OtherStream(lambda: handle)}.get(kind, bare)
     with count_calls() as calls:
         rig.pinned().close(stream)
     assert calls
@@ -301,3 +311,33 @@ def test_close_with_a_stream_closes_the_buffer_whichever_driver_call_fails(rig, 
             warnings.simplefilter("ignore", tenure.CUDAWarning)
             buffer.close(stream)
         assert buffer.is_closed, function
+
+
+@pytest.mark.parametrize("function", ["cuStreamGetId", "cuStreamCreateWithPriority"])
+def test_close_raises_and_closes_when_taking_another_librarys_stream_fails_in_cuda(rig, function):
+    # The first function fails in our conversion, and the second inside __cuda_stream__().
+    device, streams = rig.b.device, []
+
+    def new_handle():
+        streams.append(device.create_stream())
+        return streams[-1].handle
+
+    buffer = rig.pinned()
+    with fail(function), pytest.raises(tenure.CUDAError, match=function):
+        buffer.close(OtherStream(new_handle))
+    assert buffer.is_closed
+
+
+def test_close_with_a_wrong_stream_leaves_the_buffer_open(rig):
+    closed = rig.b.device.create_stream()
+    closed.close()
+    buffer = rig.pinned()
+    for stream, error, message in [
+        (object(), TypeError, "must be a Stream"),
+        (OtherStream(lambda: "1"), TypeError, "must be an integer"),
+        (closed, RuntimeError, "closed"),
+        (OtherStream(lambda: closed.__cuda_stream__()[1]), RuntimeError, "closed"),
+    ]:
+        with pytest.raises(error, match=message):
+            buffer.close(stream)
+        assert not buffer.is_closed
