@@ -27,7 +27,8 @@ std::optional<int> ArrayConsumer::device() {
 }
 
 bool ArrayConsumer::can_reach(const StridedView& view) {
-  unsigned type = 0;  // It stays zero for pageable memory, which only some systems let kernels reach.
+  // The type stays zero for pageable memory, which only some systems let kernels reach.
+  unsigned type = 0;
   CUdeviceptr mapped = 0;
   unsigned long long access = 0;
   std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,

@@ -20,7 +20,7 @@ static_assert(int{kDLCPU} == static_cast<int>(Kind::host) && int{kDLCUDA} == sta
               int{kDLCUDAManaged} == static_cast<int>(Kind::managed));
 static_assert(int{kDLBool} == static_cast<int>(DataType::Code::boolean));
 
-// Has room for either form of tensor. Its one hold is the consumer's.
+// Holds both the legacy and the versioned form of a tensor. The consumer has the only hold on this export.
 class TensorExport final : public Export {
  public:
   TensorExport(BufferImpl& memory, const StridedView& view, Residence residence)
@@ -45,8 +45,9 @@ class TensorExport final : public Export {
   DLManagedTensorVersioned versioned{};
 
  private:
-  // Any other thread may be the driver's, running another library's callback, or may hold locks of the
-  // consumer's under which it must not wait for the interpreter.
+  // This is the tensor's deleter. A thread other than the exporter's leaves the release to the reaper: it may
+  // be the driver's, running another library's callback, or may hold locks of the consumer's under which it
+  // must not wait for the interpreter.
   template <class Managed>
   static void returned(Managed* tensor) noexcept {
     auto self = Hold<TensorExport>::adopt(static_cast<TensorExport*>(tensor->manager_ctx));

@@ -20,10 +20,11 @@ inline Dimensions strides_of(const DLTensor& tensor) noexcept {
 }
 // Throws for a kind of device that is not CUDA's or the host.
 Residence residence_of(int device_type, int device_id);
-// Where an export will say that the memory is. Throws if it cannot pass as being where `options` ask.
+// Returns the residence that an export will report. Throws if the memory cannot pass as being where `options`
+// ask.
 Residence exported_residence(const StridedView& view, const ExportOptions& options);
 
-// Views of tensors that `owner` keeps valid. The caller sees to the deleter.
+// These functions view a tensor that `owner` keeps valid. The caller sees to the tensor's deleter.
 StridedView view_of(const DLManagedTensorVersioned& tensor, Owner owner);
 StridedView view_of(const DLManagedTensor& tensor, Owner owner);
 

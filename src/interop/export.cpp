@@ -63,7 +63,8 @@ bool hand_over(const Buffer& memory, StreamImpl& consumer) {
     if (!timeline.is_capturing()) {
       pending = order_after(buffer->whole().uses(), consumer);
     } else if (consumer.has_handle(CU_STREAM_LEGACY)) {
-      // It is in no capture itself, but any call on it would break that of a blocking stream.
+      // The legacy stream is in no capture itself, but any call on it would break a blocking stream's
+      // capture.
       buffer->whole().stamp({&timeline, timeline.everything_queued().number, Reach::until_dropped});
       return false;
     }

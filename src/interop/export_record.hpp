@@ -1,4 +1,4 @@
-// The records and holds behind the functions of export.hpp.
+// Declares the records and holds behind the functions of export.hpp.
 #pragma once
 
 #include "memory/buffer.hpp"

@@ -58,7 +58,8 @@ Extent extent_of(DataType type, Dimensions shape, Dimensions strides) {
 
 bool is_dense(Dimensions shape, Dimensions strides) noexcept {
   if (strides.empty()) return true;
-  // Each long dimension must step over exactly those inside it. In the usual order, one pass finds them all.
+  // Each dimension longer than one must step over exactly the dimensions inside it. In row-major order, one
+  // pass finds them all.
   std::size_t left = std::ranges::count_if(shape, [](std::int64_t length) { return length > 1; });
   std::uint64_t covered = 1;
   for (std::size_t before = 0; left > 0 && left != before;) {

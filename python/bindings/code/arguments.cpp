@@ -18,7 +18,7 @@ struct Accepted {
   PyTypeObject* type;
   Argument (*convert)(nb::handle, Operands&);
 };
-// Filled at import. Buffer comes first.
+// This list is filled at import, and its first entry is Buffer.
 detail::SmallVector<Accepted, 16> g_accepted;
 
 Argument untyped(Argument argument) {
@@ -26,7 +26,7 @@ Argument untyped(Argument argument) {
   return argument;
 }
 
-// Nothing where it has more than 64 bits.
+// Returns no argument if the number has more than 64 bits.
 [[gnu::always_inline]] inline std::optional<Argument> from_int(PyObject* number) {
 #if PY_VERSION_HEX >= 0x030C0000
   if (const auto* integer = reinterpret_cast<PyLongObject*>(number); PyUnstable_Long_IsCompact(integer))
@@ -110,7 +110,7 @@ std::optional<Argument> from_buffer_protocol(PyObject* object) {
 
   const auto takes = [&] { return detail::describe_parameter(kernel, index); };
   if (const auto array = PyLong_Check(raw) ? std::nullopt : arrays.argument(object, takes)) return *array;
-  // The latter is a handle of cuda.bindings'.
+  // An object with getPtr() and __int__() is a handle of cuda.bindings.
   if (PyLong_Check(raw) || (nb::hasattr(object, "getPtr") && nb::hasattr(object, "__int__"))) {
     const nb::int_ number(object);
     if (const auto argument = from_int(number.ptr())) return *argument;

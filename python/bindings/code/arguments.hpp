@@ -9,13 +9,13 @@
 
 namespace tenure::python {
 
-// Python objects as a kernel's arguments. They point into those objects, which the caller keeps, and the
-// resources of those that are arrays last as long as this object.
+// Converts Python objects to a kernel's arguments. The arguments point into those objects, which the caller
+// must keep. The resources behind other libraries' arrays last as long as the KernelArguments.
 class KernelArguments {
  public:
-  // For a node of a graph.
+  // Converts the arguments of a graph's node.
   KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects) { convert(kernel, objects); }
-  // For a launch on `stream`.
+  // Converts the arguments of a launch on `stream`.
   KernelArguments(const Kernel& kernel, std::span<PyObject* const> objects, const Stream& stream)
       : arrays_(stream) {
     convert(kernel, objects);
@@ -29,7 +29,8 @@ class KernelArguments {
   detail::SmallVector<Argument, 32> arguments_;
 };
 
-// `operands` lasts until the launch has ended, for an object that may let go of its resource meanwhile.
+// Lets kernels take objects of `type`. If such an object may let go of its resource during a launch call,
+// `convert` hands the resource to `operands`, which lasts until the call returns.
 void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle object, Operands& operands));
 
 // Lets kernels take objects of a bound class that has as_argument().

@@ -34,7 +34,7 @@ void bind_attributes(nb::module_& module) {
 }
 
 nb::object max_potential_block_size(const KernelOccupancy& self, nb::handle needed, int limit) {
-  // Anything but a number is cuda.bindings' wrapper of a C function.
+  // An object with getPtr() is cuda.bindings' wrapper of a C function.
   const auto size =
       PyIndex_Check(needed.ptr()) != 0 || !nb::hasattr(needed, "getPtr")
           ? self.max_potential_block_size(to_size(needed, "dynamic_shared_memory_needed"), limit)

@@ -27,7 +27,7 @@ const T& expect_quickly(PyObject* object, const char* what, const char* expected
 
 [[gnu::always_inline]] inline void launch_from(PyObject* const* leading, std::span<PyObject* const> objects) {
   const StreamArgument stream(leading[0]);
-  // A copy, since another thread may change the object once the GIL is released.
+  // The configuration is copied, since another thread may change it once the GIL is released.
   const LaunchConfig config = expect_quickly<LaunchConfig>(leading[1], "config", "a LaunchConfig");
   const auto& kernel = expect_quickly<Kernel>(leading[2], "kernel", "a Kernel");
   const KernelArguments arguments(kernel, objects, stream);
@@ -56,7 +56,7 @@ const T& expect_quickly(PyObject* object, const char* what, const char* expected
   launch_from(leading.data(), {});
 }
 
-// Called by CPython directly: nanobind sends *args through its slowest path.
+// CPython calls this function directly, because nanobind sends *args through its slowest path.
 [[gnu::hot]] PyObject* launch(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t given,
                               PyObject* keywords) {
   const auto count = static_cast<std::size_t>(given);

@@ -17,7 +17,7 @@ constexpr std::array kFields{"grid",       "cluster",        "block",
                              "shmem_size", "is_cooperative", "programmatic_stream_serialization"};
 using Fields = std::array<PyObject*, kFields.size()>;
 
-Fields g_names;  // Interned, as the keywords of a call are.
+Fields g_names;  // The names are interned, as the keywords of a call are.
 
 long long to_extent(PyObject* value, const char* field) {
   int overflow = 0;
@@ -82,7 +82,7 @@ std::size_t field_named(PyObject* name) {
   throw ArgumentError(cat("LaunchConfig has no field ", repr_of(name)));
 }
 
-// Programs make one for each launch, so calling the class itself goes around __new__ and __init__.
+// Programs make a LaunchConfig for each launch, so a call of the class bypasses __new__ and __init__.
 PyObject* construct(PyObject* type, PyObject* const* arguments, std::size_t count_and_flag,
                     PyObject* keywords) {
   try {

@@ -18,7 +18,7 @@ using MappingLike = Raw<kMappingName>;
 
 detail::ObjectCodeImpl& record(const ObjectCode& code) { return detail::peek<detail::ObjectCodeImpl>(code); }
 
-// No path has both a line break and PTX's first directive in it.
+// Tells PTX text from a path, which never contains both a line break and PTX's first directive.
 bool is_ptx_text(nb::handle module) {
   return nb::isinstance<nb::str>(module) && is_true(module.attr("__contains__")("\n")) &&
          is_true(module.attr("__contains__")(".version"));

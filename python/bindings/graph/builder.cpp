@@ -1,4 +1,4 @@
-// Capture, and the memory that a capture allocates.
+// Binds GraphBuilder, and the memory resource that allocates inside a capture.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 

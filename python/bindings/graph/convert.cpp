@@ -16,7 +16,7 @@ nb::object from_conditional(const ConditionalNode& node) {
   return node.branches().size() == 1 ? nb::cast(IfNode{node}) : nb::cast(IfElseNode{node});
 }
 
-// An array of one element converts to an int too.
+// An array of one element also converts to an int, but must not be taken for an address.
 bool is_address(nb::handle object) {
   return PyLong_Check(object.ptr()) || (nb::hasattr(object, "__int__") && !nb::hasattr(object, "__len__") &&
                                         !nb::hasattr(object, "__dlpack__"));

@@ -1,4 +1,4 @@
-// Definitions, and the methods that add nodes.
+// Binds GraphDefinition, and the methods that add nodes.
 #include <nanobind/stl/string.h>
 
 #include "bindings/graph/graph.hpp"
@@ -16,7 +16,7 @@ PyObject* launch_quickly(PyObject* self, std::span<PyObject* const> objects) {
       !nb::inst_ready(objects[1])) {
     return nullptr;
   }
-  // A copy, since another thread may change the object once the GIL is released.
+  // The configuration is copied, since another thread may change it once the GIL is released.
   const LaunchConfig config = *nb::inst_ptr<LaunchConfig>(objects[0]);
   const Kernel& kernel = *nb::inst_ptr<Kernel>(objects[1]);
   const KernelArguments arguments(kernel, objects.subspan(2));
@@ -208,7 +208,7 @@ void bind_graph_definition(nb::module_& module) {
             if (detail::GraphAccess::index(self) == detail::GraphTable::kRoot) close_on_exit(self, value);
           },
           "exc_type"_a.none(), "exc_val"_a.none(), "exc_tb"_a.none())
-      // Without the handle, since reading that has a price.
+      // The repr leaves out the handle, because a graph whose handle has been read costs more to maintain.
       .def("__repr__", [](Self self) {
         if (self.is_closed()) return std::string("<GraphDefinition closed>");
         return cat("<GraphDefinition ", self.is_valid() ? "id=" + detail::hex(self.hash()) : "invalid", ">");

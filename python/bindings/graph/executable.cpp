@@ -1,4 +1,4 @@
-// Executable graphs, and their nodes.
+// Binds executable graphs and their nodes.
 #include <nanobind/stl/string.h>
 
 #include "bindings/graph/graph.hpp"

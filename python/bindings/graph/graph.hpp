@@ -1,4 +1,4 @@
-// What the bindings of definitions, nodes, builders and executables share.
+// Declares what the bindings of definitions, nodes, builders and executables share.
 #pragma once
 
 #include "bindings/base/fields.hpp"
@@ -32,15 +32,15 @@ using PathLike = Raw<kPathName>;
 using CompleteOptionsLike = Raw<kCompleteOptionsName>;
 using PrintOptionsLike = Raw<kPrintOptionsName>;
 
-// An object of the node's own class.
+// Returns a Python object of the class that matches the node's type.
 nb::object from_node(const GraphNode& node);
 std::vector<GraphNode> to_nodes(nb::handle nodes);
-// A Buffer, an array, or an address that `owner` may keep valid. `what` is "dst" or "src".
+// Converts a Buffer, an array, or an address that `owner` may keep valid. `what` is "dst" or "src".
 GraphOperand to_operand(OperandLike value, nb::handle owner, const char* what);
-// With the value and the size of an element, and nothing else.
+// Returns a pattern in which only the value and the size of an element are set.
 MemsetPattern to_pattern(nb::handle value);
 MemsetPattern to_pattern(nb::handle value, IntLike width, IntLike height, IntLike pitch);
-// A Python callable, or a function pointer of ctypes' with its data.
+// Converts a Python callable, or a ctypes function pointer together with its data.
 HostFunction to_callback(CallbackLike function, nb::handle user_data);
 std::optional<unsigned> to_default_value(IntLike value);
 GraphCompleteOptions to_complete_options(CompleteOptionsLike value);
@@ -54,7 +54,7 @@ nb::typed<nb::tuple, T, nb::ellipsis> to_tuple(const std::vector<T>& values) {
   return nb::tuple(list);
 }
 
-// A kernel's arguments, from any iterable.
+// Converts any iterable to a kernel's arguments, and keeps its items alive.
 class ArgumentList {
  public:
   ArgumentList(const Kernel& kernel, nb::handle objects)

@@ -1,4 +1,4 @@
-// The nodes of a definition.
+// Binds the nodes of a definition.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -19,7 +19,7 @@ nb::class_<Node, Base> bind_node(nb::module_& module, const char* name, const ch
   return type;
 }
 
-// The kernel may be closed, or another library's.
+// Returns no details if the kernel is closed or belongs to another library.
 std::string kernel_details(const KernelNode& node) {
   try {
     return cat(" kernel=", node.kernel().name());
@@ -89,7 +89,7 @@ void bind_base(nb::module_& module) {
         return nb::str("<{} {}>").format(self.h.type().attr("__name__"), text.c_str());
       });
 
-  // For tenure._neighbors.
+  // These functions serve tenure._neighbors.
   module
       .def(
           "neighbors",

@@ -19,7 +19,8 @@ struct Known {
   std::string_view name;
   std::uint8_t code;
   std::uint8_t bits;
-  std::string_view typestr = {};  // Without the byte order. Empty for the types that ml_dtypes adds to NumPy.
+  // This omits the byte order. It is empty for the types that ml_dtypes adds to NumPy.
+  std::string_view typestr = {};
   const char* format = nullptr;
 
   DataType type() const { return {static_cast<DataType::Code>(code), bits}; }

@@ -1,4 +1,4 @@
-// The names that the protocols and libraries have for types of elements.
+// Converts between element types and the names that the protocols and libraries have for them.
 #pragma once
 
 #include <string>
@@ -11,20 +11,21 @@ namespace tenure::python {
 
 struct ElementType {
   DataType type;
-  nb::object dtype;  // NumPy's, where `type` does not say it all.
+  nb::object dtype;  // This is NumPy's dtype, where `type` alone does not describe the elements.
 };
 
-// From a name such as "bfloat16", a dtype of torch's, or whatever numpy.dtype() takes. Only the last imports
-// NumPy.
+// Converts a name such as "bfloat16", a torch dtype, or anything else that numpy.dtype() takes. Only the last
+// kind of value imports NumPy.
 ElementType to_element_type(nb::handle value);
 nb::object to_numpy_dtype(DataType type);
-// Such as "float32". Empty for a type without one.
+// Returns a name such as "float32", or an empty string if the type has no name.
 std::string_view name_of(DataType type);
 
-// As in the array interfaces: "<f4". What DLPack has no number for is opaque, and the other way round "|V".
+// These functions convert the type strings of the array interfaces, such as "<f4". A string for which DLPack
+// has no code becomes an opaque type, and a type without a string becomes "|V" and its size.
 DataType parse_typestr(std::string_view typestr);
 std::string typestr_of(DataType type);
-// As in the buffer protocol: "f". Null where that has none.
+// Returns the buffer protocol's format, such as "f", or null if the protocol has none for the type.
 const char* format_of(DataType type);
 
 }  // namespace tenure::python

@@ -50,8 +50,8 @@ constexpr char kVersionedName[] = "dltensor_versioned";
 ExportOptions export_options(Residence actual, std::optional<std::intptr_t> stream,
                              std::optional<Pair> device) {
   Residence wanted = device ? residence_of(device->first, device->second) : actual;
-  // Whoever takes pinned memory without naming a stream works on the host, and torch knows it by no other
-  // name.
+  // A consumer that takes pinned memory without naming a stream works on the host, and torch accepts such
+  // memory only if it is described as the host's.
   if (!device && !stream && actual.kind == Kind::pinned) wanted = {Kind::host};
   if (wanted.kind == Kind::host || stream == -1) return {.residence = wanted};
   return {.stream = reinterpret_cast<CUstream>(stream.value_or(0)), .residence = wanted};
@@ -81,9 +81,9 @@ Pair dlpack_device(nb::handle self) {
 
 // The array interfaces
 
-// Their consumers keep the Python object and nothing else, and a Buffer lets go of its memory when it is
-// closed. So each Buffer object that has been asked gets an export, until it dies. They are here, and not in
-// the objects, to keep all other buffers small.
+// A consumer of the array interfaces keeps the Python object and nothing else, but a Buffer lets go of its
+// memory when it is closed. So each Buffer object whose interface has been read keeps an export until it
+// dies. The exports are in this table, and not in the objects, to keep all other buffers small.
 struct InterfaceExports {
   std::mutex mutex;
   std::unordered_map<void*, Handle> by_object;
@@ -132,7 +132,7 @@ nb::dict describe(const MemoryView& view) {
   return fields;
 }
 
-// Its consumer names no stream, so the legacy default stream stands in for it.
+// The consumer of this interface names no stream, so the legacy default stream stands in for the consumer's.
 nb::dict cuda_array_interface(nb::handle self) {
   const MemoryView view = to_memory_view(self);
   const Residence residence = view.residence();

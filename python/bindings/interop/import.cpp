@@ -19,7 +19,8 @@ namespace {
 
 using namespace detail;
 
-// Filled from the front, for good. Each keeps its type, so that the address is never another type's.
+// g_exchanges is filled from the front and never emptied. Each entry keeps its type alive, so that no other
+// type can take that address.
 struct Exchange {
   PyTypeObject* type;
   const DLPackExchangeAPI* table;
@@ -36,7 +37,7 @@ void remember(PyTypeObject* type, const DLPackExchangeAPI* table) {
   }
 }
 
-// The producer's deleter may need Python, so it is left uncalled once that has gone.
+// The producer's deleter may need Python, so it is not called once Python has exited.
 template <class Managed>
 MemoryView adopt(Managed* tensor, nb::handle object) {
   const Owner managed(tensor, [](Managed* done) { run_cleanup([&] { call_deleter(done); }); });
@@ -56,16 +57,16 @@ MemoryView consume(nb::handle capsule, const char* name, const char* used_name, 
   return adopt(tensor, object);
 }
 
-// The `stream` argument of __dlpack__.
+// Returns the `stream` argument for the object's __dlpack__.
 nb::object dlpack_stream(nb::handle object, ArrayConsumer& consumer) {
   if (const auto handle = consumer.has_stream() ? consumer.handle_for_producer() : std::nullopt)
     return nb::int_(reinterpret_cast<std::uintptr_t>(*handle));
-  // JAX would take -1 for a stream's handle. Given none, it waits until the array is ready.
+  // JAX would take -1 for a stream's handle. Given None, JAX waits until the array is ready.
   if (class_name(object).starts_with("jax")) return nb::none();
   return nb::int_(-1);
 }
 
-// What __array_interface__ and __cuda_array_interface__ have in common.
+// Parses the fields that __array_interface__ and __cuda_array_interface__ have in common.
 struct Interface {
   Interface(nb::handle object, nb::handle description) : object(object) {
     if (PyDict_Update(fields.ptr(), description.ptr()) != 0) throw nb::python_error();
@@ -118,7 +119,8 @@ MemoryView from_cuda_interface(const Interface& interface, ArrayConsumer& consum
   return view;
 }
 
-// Unlike hasattr(), it lets through what a property raises to explain itself.
+// Returns an invalid object if the attribute is missing. Unlike hasattr(), this lets through any other
+// exception that a property raises to explain itself.
 nb::object optional_attribute(nb::handle object, const char* name) {
   nb::object value = nb::steal(PyObject_GetAttrString(object.ptr(), name));
   if (value.is_valid()) return value;
@@ -225,7 +227,7 @@ std::optional<MemoryView> import_array(nb::handle object, ArrayConsumer& consume
     try {
       return import_dlpack(object, consumer);
     } catch (const nb::python_error& error) {
-      // DLPack has no word for structs or dates, which the array interfaces have.
+      // DLPack cannot describe structs or dates, but the array interfaces can.
       if (!error.matches(PyExc_BufferError)) throw;
       if (nb::hasattr(object, "__array_interface__")) return import_host_interface(object);
       if (!nb::hasattr(object, "__cuda_array_interface__")) throw;

@@ -1,5 +1,5 @@
-// Reading the protocols by which other libraries describe their arrays. Each function that takes a `consumer`
-// orders its stream, if it has one, after the producer's.
+// Reads the protocols by which other libraries describe their arrays. Each function that takes a `consumer`
+// orders the consumer's stream, if there is one, after the producer's.
 #pragma once
 
 #include <optional>
@@ -12,22 +12,23 @@ struct DLPackExchangeAPI;
 
 namespace tenure::python {
 
-// What Python calls StridedMemoryView.
+// This is the class that Python calls StridedMemoryView.
 struct MemoryView : StridedView {
   nb::object exporter;
-  nb::object dtype;  // What numpy.dtype() takes; None for no type at all; null where type() says it all.
-  bool has_strides = true;  // False where the producer left them out.
+  // This is what numpy.dtype() takes. It is None for untyped elements, and null where type() is enough.
+  nb::object dtype;
+  bool has_strides = true;  // It is false if the producer gave no strides.
 };
 inline bool is_memory_view(nb::handle object) { return nb::isinstance<MemoryView>(object); }
 
-// Each number times `scale`.
+// Returns a tuple of the numbers, each multiplied by `scale`.
 nb::tuple to_tuple(std::span<const std::int64_t> numbers, std::int64_t scale = 1);
 
-// The table of DLPack's C exchange API, if the type has one.
+// Returns the type's table of DLPack's C exchange API, or null if the type has none.
 const DLPackExchangeAPI* find_exchange(PyTypeObject* type);
-// The same, but only for a type that find_exchange() has been given.
+// Returns the table only if find_exchange() has found it before. It calls no Python code.
 const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept;
-// Throws what one of its functions has raised.
+// Throws what a function of the exchange API has raised, if `status` reports a failure.
 void check_exchange(int status);
 CUstream current_stream(const DLPackExchangeAPI& producer, int device);
 // Torch conjugates by a flag, which its exchange API neither applies nor passes on.
@@ -37,7 +38,8 @@ MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object
 MemoryView import_dlpack(nb::handle object, detail::ArrayConsumer& consumer);
 MemoryView import_cuda_interface(nb::handle object, detail::ArrayConsumer& consumer);
 MemoryView import_host_interface(nb::handle object);
-// Through __dlpack__, or else __cuda_array_interface__. Nothing if it has neither.
+// Imports through __dlpack__, or else through __cuda_array_interface__. Returns no view if the object has
+// neither.
 std::optional<MemoryView> import_array(nb::handle object, detail::ArrayConsumer& consumer);
 
 }  // namespace tenure::python

@@ -1,4 +1,4 @@
-// Other libraries' arrays as the operands of our work.
+// Converts other libraries' arrays to the operands of our work.
 #pragma once
 
 #include <optional>
@@ -14,24 +14,24 @@ struct DLPackExchangeAPI;
 
 namespace tenure::python {
 
-// Takes the arrays of one operation, each as a Buffer that owns it. The ArrayConsumer says which of them need
-// no owner.
+// Takes the arrays of one operation, each as a Buffer that owns the array. The ArrayConsumer says which
+// arrays need no owner.
 class Operands {
  public:
-  // For a node of a graph.
+  // Takes the operands of a graph's node.
   Operands() = default;
   explicit Operands(const Stream& stream) : consumer_(stream) {}
 
-  // The two ends of a copy or a fill: a Buffer, or a dense array on a device or on the host. `what` names the
-  // object in errors.
+  // These functions convert the ends of a copy or a fill: a Buffer, or a dense array on a device or on the
+  // host. `what` names the object in errors.
   Buffer source(nb::handle object, const char* what) { return to_buffer(object, what, false); }
   Buffer destination(nb::handle object, const char* what) { return to_buffer(object, what, true); }
 
-  // A kernel's pointer, valid while this object lives. Nothing if `object` is no array. `takes` describes the
-  // parameter.
+  // Returns a kernel's pointer argument, which is valid while the Operands last, or no argument if `object`
+  // is not an array. `takes` describes the parameter in errors.
   std::optional<Argument> argument(nb::handle object, detail::FunctionRef<std::string()> takes);
-  // The same without any allocation, where nothing need be held and the object's type has been seen before.
-  // Otherwise null.
+  // Returns the array's address without allocating, if the array need not be held and its type has been seen
+  // before. Otherwise it returns null.
   const void* borrow(nb::handle object);
   void hold(Handle handle) { held_.push_back(std::move(handle)); }
 
@@ -41,9 +41,10 @@ class Operands {
   bool may_borrow_from(const DLPackExchangeAPI& producer, int device);
 
   detail::ArrayConsumer consumer_;
-  const DLPackExchangeAPI* asked_ = nullptr;  // The producer that may_borrow_ is about.
+  const DLPackExchangeAPI* asked_ = nullptr;  // This is the producer that may_borrow_ answers for.
   bool may_borrow_ = false;
-  const DLPackExchangeAPI* followed_ = nullptr;  // The stream waits already for this one's, on that device.
+  // The stream already waits for this producer's stream on followed_device_.
+  const DLPackExchangeAPI* followed_ = nullptr;
   int followed_device_ = -1;
   std::vector<Handle> held_;
 };

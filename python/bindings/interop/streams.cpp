@@ -47,7 +47,7 @@ Stream current_of_cupy(CUstream handle, int device) {
 const Stream* lasting_torch_stream(nb::handle object) {
   const PyTypeObject* base = Py_TYPE(object.ptr())->tp_base;
   if (base == nullptr || std::strcmp(base->tp_name, "torch._C._CudaStreamBase") != 0) return nullptr;
-  // An attribute written in C, unlike __cuda_stream__.
+  // cuda_stream is written in C, and so is quicker than __cuda_stream__.
   static constinit std::atomic<PyObject*> attribute{nullptr};
   if (attribute.load() == nullptr) attribute.store(PyUnicode_InternFromString("cuda_stream"));
   if (attribute.load() == nullptr) throw nb::python_error();
@@ -60,7 +60,7 @@ const Stream* lasting_torch_stream(nb::handle object) {
     const auto known = streams.by_handle.find(handle);
     if (known != streams.by_handle.end()) return known->second;
   }
-  // The id of a stream that torch has only borrowed is its handle. Those of its own are odd.
+  // The id of a stream that torch has only borrowed is its handle. The ids of torch's own streams are odd.
   const auto id = nb::cast<std::int64_t>(object.attr("stream_id"));
   if (handle != nullptr && (id % 2 == 0 || id == reinterpret_cast<std::intptr_t>(handle))) return nullptr;
   const Stream* stream = new Stream(handle != nullptr ? wrap_for_good(handle) : Stream::legacy_default());

@@ -1,4 +1,4 @@
-// StridedMemoryView, and Buffer.view().
+// Binds StridedMemoryView and Buffer.view().
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -36,7 +36,7 @@ std::optional<Stream> to_consumer(nb::handle value) {
 enum class Protocol : std::uint8_t { any, dlpack, cuda_interface };
 
 MemoryView import_foreign(Protocol protocol, nb::handle object, ArrayConsumer consumer) {
-  // Where there is the exchange API, it is the better way to the same array.
+  // The exchange API is the better way to the same array, whichever protocol was asked for.
   if (const DLPackExchangeAPI* producer = find_exchange(Py_TYPE(object.ptr()))) {
     MemoryView view = import_exchanged(*producer, object);
     if (const auto [kind, device] = view.residence(); consumer.has_stream() && kind == Kind::device)
@@ -61,7 +61,7 @@ MemoryView from_object(nb::handle object, ConsumerLike stream) {
       stream.is_none() && (kind == Kind::device || kind == Kind::host))
     throw nb::buffer_error(
         "stream_ptr=None is ambiguous: give the stream that will use the array, or -1 for none");
-  // The caller is about to use `ptr` there, unseen.
+  // The caller is about to use `ptr` on that stream, in work that we cannot see.
   if (consumer && view.residence().is_device_accessible()) hand_over(view.buffer(), *consumer);
   return view;
 }

@@ -101,8 +101,8 @@ void rebuild_mirror() {
   g_next_partial = Clock::now() + 200 * (Clock::now() - start);
 }
 
-// Some versions of CPython never call an automatic collection a full one, so a small share of the others is
-// mirrored too.
+// Some versions of CPython never report an automatic collection as a full one, so a small share of the
+// partial collections is mirrored too.
 void on_collection(nb::handle stage, nb::handle info) {
   if (PyUnicode_CompareWithASCIIString(stage.ptr(), "start") != 0) {
     if (!g_mirror_stays) delete g_mirror.exchange(nullptr);

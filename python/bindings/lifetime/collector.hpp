@@ -20,12 +20,12 @@
 
 namespace tenure::python {
 
-// From now on, collections are mirrored.
+// Makes the collections from now on build a mirror.
 void watch_collections();
-// The collections of module teardown run no callbacks, so they get a mirror that stays.
+// Builds a mirror that stays, because the collections of module teardown run no callbacks.
 void prepare_last_collections() noexcept;
 
-// For a wrapper's tp_traverse.
+// Visits the shadow of the handle's resource, if it has one. A wrapper's tp_traverse calls this.
 int visit_handle(const Handle& handle, visitproc visit, void* arg) noexcept;
 
 }  // namespace tenure::python

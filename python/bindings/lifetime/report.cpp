@@ -14,7 +14,7 @@ namespace {
 
 using detail::Snapshot;
 
-nb::handle g_report;  // The class.
+nb::handle g_report;  // This is the class tenure._report.Report.
 
 nb::object to_report(std::vector<ResourceInfo> resources) {
   return resources.empty() ? g_report() : g_report(std::move(resources));

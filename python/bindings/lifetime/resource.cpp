@@ -13,10 +13,10 @@ void close_on_exit(const Handle& handle, nb::handle in_flight) {
     const auto* from_python = dynamic_cast<const PythonError*>(&error);
     if (in_flight.is_none() || (from_python != nullptr && from_python->is_interrupt())) throw;
     const char* kind = detail::Access::record(handle)->kind();
-    // Nobody prints these two, nor their notes.
+    // Python prints neither a GeneratorExit nor a SystemExit, so a note on one would be lost.
     if (nb::isinstance(in_flight, PyExc_GeneratorExit) || nb::isinstance(in_flight, PyExc_SystemExit))
       return detail::warn(cat("closing a ", kind), std::current_exception());
-    // As add_note() does, which Python 3.10 lacks.
+    // This does the work of add_note(), which Python 3.10 lacks.
     if (!nb::hasattr(in_flight, "__notes__")) in_flight.attr("__notes__") = nb::list();
     const std::string note = cat("Closing the ", kind, " of this with block failed too: ", error.what());
     in_flight.attr("__notes__").attr("append")(note.c_str());

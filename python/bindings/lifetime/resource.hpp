@@ -1,4 +1,4 @@
-// What the classes of all resources share.
+// Declares what the Python classes of all resources share.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -15,8 +15,8 @@ namespace tenure::python {
 using namespace nb::literals;
 using detail::cat;
 
-// Closes at the end of a `with` block. An exception that is in flight wins over a failure here, and gets a
-// note of it. A KeyboardInterrupt or a SystemExit is always raised.
+// Closes the resource at the end of a `with` block. If that fails while an exception is in flight, that
+// exception wins and gets a note of the failure. A KeyboardInterrupt or a SystemExit is always raised.
 void close_on_exit(const Handle& handle, nb::handle in_flight);
 
 template <class T>
@@ -25,7 +25,7 @@ int traverse_resource(PyObject* self, visitproc visit, void* arg) {
   return nb::inst_ready(self) ? visit_handle(*nb::inst_ptr<T>(self), visit, arg) : 0;
 }
 
-// A class that can be weakly referenced, and that the collector sees through. For a T that is a Handle.
+// Binds a subclass T of Handle as a class that can be weakly referenced, and that the collector sees through.
 template <class T, class... Base>
 nb::class_<T, Base...> bind_handle(nb::handle scope, const char* name, const char* doc) {
   static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_resource<T>)},
@@ -35,7 +35,8 @@ nb::class_<T, Base...> bind_handle(nb::handle scope, const char* name, const cha
   return type;
 }
 
-// The same, with close(), is_closed and `with`. A subclass of such a class needs only bind_handle.
+// Like bind_handle(), and adds close(), is_closed and `with`. A subclass inherits these, so it needs only
+// bind_handle().
 template <class T, class... Base>
 nb::class_<T, Base...> bind_resource(nb::handle scope, const char* name, const char* doc,
                                      bool default_close = true) {
@@ -61,7 +62,7 @@ nb::class_<T, Base...> bind_resource(nb::handle scope, const char* name, const c
 // Makes calling the class a RuntimeError that says where its objects come from.
 void refuse_construction(nb::handle type, const char* source);
 
-// `==` from T's own operator, with a hash that must agree with it and never change.
+// Defines `==` by T's own operator. `hash` must agree with that operator, and its result must never change.
 template <class T, class... Base, class Hash>
 void def_equality(nb::class_<T, Base...>& type, Hash hash) {
   type.def(
@@ -80,13 +81,13 @@ std::uintptr_t address_of(T* pointer) {
 }
 inline std::uintptr_t identity(const Handle& handle) { return address_of(detail::Access::record(handle)); }
 
-// The class that another file has bound, to add methods to.
+// Returns a class that another file has bound, so that the caller can add methods.
 template <class T>
 nb::class_<T> extend() {
   return nb::borrow<nb::class_<T>>(nb::type<T>());
 }
 
-// "<Name details>", or "<Name closed>" without asking for the details.
+// Defines the repr as "<Name details>". A closed object gives "<Name closed>", and `details` is not called.
 template <class T, class... Base, class Details>
 void def_repr(nb::class_<T, Base...>& type, Details details) {
   type.def("__repr__", [details](nb::pointer_and_handle<T> self) {

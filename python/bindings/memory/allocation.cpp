@@ -1,4 +1,4 @@
-// allocate() in a stream's order, on its tuned path.
+// Binds the stream-ordered allocate() methods, with a fast path for the usual call.
 #include "bindings/base/interpreter.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/memory/memory_resource.hpp"
@@ -36,7 +36,7 @@ void def_allocate(const char* doc) {
 
 }  // namespace
 
-// After every memory resource, since nanobind overrides only its own kind of method.
+// This must run after every memory resource is bound, since nanobind overrides only its own kind of method.
 void bind_allocation(nb::module_& /*module*/) {
   def_allocate<BuiltinMemoryResource>(
       "allocate($self, /, size, *, stream)\n--\n\n"

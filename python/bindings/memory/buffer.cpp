@@ -30,7 +30,7 @@ Buffer from_handle(AddressLike pointer, IntLike length, nb::handle resource, nb:
     if (!stream.is_none())
       throw std::invalid_argument("a stream orders the call of mr.deallocate(), so it needs an mr");
     Buffer buffer = Buffer::from_handle(address, size, owner.is_none() ? nullptr : own(owner));
-    // A reference would not keep a Buffer's memory from being closed.
+    // A Python reference to a Buffer would not keep close() from freeing its memory.
     if (nb::isinstance<Buffer>(owner) && nb::inst_ready(owner))
       detail::keep_owning_buffer(buffer, nb::cast<const Buffer&>(owner));
     return buffer;

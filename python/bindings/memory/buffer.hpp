@@ -8,10 +8,10 @@
 
 namespace tenure::python {
 
-// For Buffer and its subclasses, which inherit none.
+// Returns the type slots for Buffer and for each of its subclasses, since a subclass does not inherit them.
 nb::type_slots buffer_slots();
 
-// What to fill memory with: an int from 0 to 255, or any object that exposes 1, 2 or 4 bytes.
+// Converts the value to fill memory with: an int from 0 to 255, or any object that exposes 1, 2 or 4 bytes.
 class FillPattern {
  public:
   explicit FillPattern(nb::handle value);

@@ -31,7 +31,7 @@ CopyOptions to_copy_options(nb::handle value) {
           .overlap_mode = to_enum<MemcpyOverlapMode>(value.attr("overlap_mode"), "MemcpyOverlapMode")};
 }
 
-// A buffer or an array can be indexed too, but is no Sequence.
+// Converts each item of a Sequence. A buffer or an array can be indexed too, but is refused.
 template <class Convert>
 auto each(nb::handle values, const char* what, Convert convert) {
   const bool is_sequence = PyList_Check(values.ptr()) || PyTuple_Check(values.ptr()) ||
@@ -42,7 +42,7 @@ auto each(nb::handle values, const char* what, Convert convert) {
   return result;
 }
 
-// The runtime would take a sequence of one for all.
+// Checks the length here, because the runtime would apply a single item to the whole batch.
 template <class Convert>
 auto one_for_each(nb::handle values, std::size_t count, const char* what, Convert convert) {
   auto result = each(values, what, convert);

@@ -8,7 +8,7 @@ namespace tenure::python {
 inline constexpr auto kCopyOptionsName = nb::detail::const_name("tenure.utils.CopyOptions");
 using CopyOptionsLike = Raw<kCopyOptionsName>;
 
-// Queues one copy. With None for options it is a plain one.
+// Queues one copy, which is a plain copy if `options` is None.
 void copy(const Buffer& source, const Buffer& destination, const Stream& stream, CopyOptionsLike options);
 
 }  // namespace tenure::python

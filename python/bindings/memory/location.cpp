@@ -38,7 +38,7 @@ nb::object from_location(const std::optional<Location>& location) {
 std::vector<Device> to_peers(nb::handle values) {
   std::vector<Device> peers;
   for (const nb::handle value : values) {
-    // to_device() would take it for the current one.
+    // to_device() would take None for the current device.
     if (value.is_none()) throw_wrong_type("a peer", "a Device or its number", value);
     peers.push_back(to_device({value}));
   }

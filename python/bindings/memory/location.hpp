@@ -1,4 +1,4 @@
-// The places where memory lies, and from which it is reached.
+// Converts the places where memory lies, and from which it is reached.
 #pragma once
 
 #include <optional>
@@ -13,11 +13,11 @@ inline constexpr auto kLocationName = nb::detail::const_name("Device | tenure.Ho
 using LocationLike = Raw<kLocationName>;
 
 bool is_location(nb::handle value);
-// A Device or a Host. `what` names it in errors.
+// Converts a Device or a Host. `what` names the value in errors.
 Location to_location(nb::handle value, const char* what);
 std::optional<Location> to_optional_location(nb::handle value, const char* what);
 nb::object from_location(const std::optional<Location>& location);
-// From an iterable of Devices or their numbers.
+// Converts an iterable of Devices or of their numbers.
 std::vector<Device> to_peers(nb::handle values);
 
 }  // namespace tenure::python

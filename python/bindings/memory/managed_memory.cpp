@@ -13,7 +13,7 @@
 namespace tenure::python {
 namespace {
 
-// In the order of tenure.typing.ManagedMemoryLocationType.
+// The members are in the order of tenure.typing.ManagedMemoryLocationType.
 enum class LocationType : std::uint8_t { device, host, host_numa };
 
 std::optional<Location> preferred_in(nb::handle options) {
@@ -62,7 +62,7 @@ Location to_target(LocationLike location) {
   return to_location(location.object, "location");
 }
 
-// Buffer's own way to make a buffer, with a result of the subclass.
+// Calls a static method of Buffer that makes a buffer, and returns the result as a ManagedBuffer.
 template <class... Args>
 ManagedBuffer as_managed(const char* method, Args&&... args) {
   return ManagedBuffer(nb::cast<Buffer>(nb::type<Buffer>().attr(method)(std::forward<Args>(args)...)));

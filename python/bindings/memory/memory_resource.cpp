@@ -11,8 +11,8 @@
 namespace tenure::python {
 namespace {
 
-// The runtime's way to a resource that is written in Python. The reference to that is in the shared_ptr's
-// deleter, where the collector looks for every Python object that we keep.
+// Lets the runtime call a memory resource that is written in Python. The reference to the Python object is in
+// the shared_ptr's deleter, where the collector looks for every Python object that we keep.
 class PythonResource final : public MemoryResource {
  public:
   explicit PythonResource(nb::handle object) : object_(object) {}
@@ -50,7 +50,7 @@ class PythonResource final : public MemoryResource {
   nb::handle object_;
 };
 
-nb::handle g_known;  // A dict from a record's address to a weak reference to its Python object.
+nb::handle g_known;  // This dict maps a record's address to a weak reference to its Python object.
 
 bool is_builtin(nb::handle object) {
   return nb::isinstance<BuiltinMemoryResource>(object) && nb::inst_ready(object) &&
@@ -61,7 +61,7 @@ bool is_builtin(nb::handle object) {
   throw ArgumentError(cat(class_name(self), " does not define ", member));
 }
 
-// Its methods take any object, since a subclass need not call its __init__.
+// The methods of the base class take any object as self, since a subclass need not call the base's __init__.
 void bind_base(nb::module_& module) {
   nb::class_<MemoryResource>(
       module, "MemoryResource",

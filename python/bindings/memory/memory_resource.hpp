@@ -7,20 +7,21 @@
 
 namespace tenure::python {
 
-// For the runtime to keep. One of our own is passed as it is; a subclass written in Python is called back.
+// Returns a memory resource that the runtime may keep. A built-in resource is passed as it is, and a subclass
+// written in Python gets an adapter that calls it.
 std::shared_ptr<MemoryResource> to_memory_resource(nb::handle object);
-// The object that the user made, while that is alive; the latest, where several are the driver's one pool.
-// None for null.
+// Returns the Python object that the user made for the resource, if that object is still alive. Where several
+// objects stand for one pool of the driver's, it returns the latest. A null resource becomes None.
 nb::object from_memory_resource(const std::shared_ptr<MemoryResource>& resource);
-// For the __init__ of each of our own, so that the above finds `object`.
+// The __init__ of each built-in resource calls this, so that from_memory_resource() finds `object`.
 void remember_memory_resource(nb::handle object, const BuiltinMemoryResource& resource);
-// A new buffer as the class that its source gives: a ManagedBuffer where that is managed.
+// Wraps a new buffer as a ManagedBuffer if its source is managed, and as a Buffer otherwise.
 nb::object from_allocation(Buffer buffer, const MemoryResource& source);
 
-// A part of bind_memory_resource(): the pools of device and of pinned memory.
+// Binds the pools of device memory and of pinned memory, as a part of bind_memory_resource().
 void bind_memory_pools(nb::module_& module);
 
-// allocate() and deallocate() with an optional stream, for memory that is in no stream's order.
+// Defines allocate() and deallocate() with an optional stream, for memory that is in no stream's order.
 template <class T>
 void def_unordered_allocation(nb::class_<T, BuiltinMemoryResource>& type) {
   using namespace nb::literals;

@@ -14,7 +14,7 @@ inline constexpr auto kConfigName =
     nb::detail::const_name("tenure.VirtualMemoryResourceOptions | dict[str, typing.Any]");
 using ConfigLike = Raw<kConfigName>;
 
-// Python has None for our last member, `none`.
+// Python uses None in place of the C++ enum's last member, `none`.
 template <class Enum>
 Enum to_enum_or_none(nb::handle value, const char* name) {
   return value.is_none() ? Enum::none : to_enum<Enum>(value, name);

@@ -1,4 +1,4 @@
-// Streams and events.
+// Binds streams and events.
 #include <nanobind/stl/string.h>
 
 #include "bindings/base/fields.hpp"
