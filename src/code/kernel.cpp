@@ -47,7 +47,7 @@ int device_or_current(int device) { return device >= 0 ? device : ContextState::
 
 KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
                        const std::vector<ParameterKind>& kinds)
-    : Resource(nullptr, library != nullptr ? Release::view : Release::plain),
+    : Resource(nullptr, Release::plain),
       handle(handle),
       parameters(parameters_of(handle, kinds)),
       parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
@@ -57,6 +57,7 @@ KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
 
 [[gnu::noinline]] CUfunction KernelImpl::look_up_function(ContextState& context) {
   if (!looked_up_.load() && !looked_up_.exchange(true)) {
+    const auto open = acquire_record(*this);  // No stamp keeps the kernel yet.
     const DriverScope scope(&context);
     try {
       cu::KernelGetFunction(&function_, handle);

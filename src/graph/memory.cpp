@@ -52,7 +52,8 @@ class GraphAllocation final : public OwnedBuffer {
   void release() override {
     if (capture == nullptr || address == 0 || capture->stage != BuilderCapture::Stage::active) return;
     const Hold<StreamImpl> target = stream_for_free();
-    if (follow_users(target->queue()) && !target->queue().submit({op::GraphFree{address}}).is_declined())
+    if (follow_users(target->queue()) &&
+        !target->queue().submit({.what = op::GraphFree{address}, .only_in = capture}).is_declined())
       unfreed_.address = 0;
   }
 
@@ -146,7 +147,10 @@ class GraphAllocator final : public Allocator {
     }
     // The node keeps the remainder. It does not keep the buffer, which only notes the node as its first user.
     const std::array<Resource*, 2> uses{unfreed.get(), buffer.get()};
-    if (target->queue().submit({op::GraphAllocate{size, &unfreed->address}, uses}).is_declined())
+    if (target->queue()
+            .submit(
+                {.what = op::GraphAllocate{size, &unfreed->address}, .uses = uses, .only_in = capture.get()})
+            .is_declined())
       throw Error(kNotCapturing);
     buffer->address = unfreed->address;
     const TableLock lock(table);

@@ -142,6 +142,8 @@ void Timeline::end_awaited_work() noexcept {
 
 void Timeline::note_wait(std::uint64_t number, Use source) {
   if (source.timeline == this || source.timeline->has_ended(source)) return;
+  // All the work of a context that faults counts as ended, which says nothing about another context's.
+  if (source.timeline->context() != context()) return;
   const std::lock_guard lock(waits_mutex_);
   std::erase_if(waits_, [](const Wait& wait) { return wait.source.timeline->has_ended(wait.source); });
   const auto known =

@@ -176,12 +176,11 @@ Timeline::Progress Timeline::make_stream_wait(CUstream waiter, std::uint64_t num
     const DriverScope scope(context());
     if (const Progress progress = ask_driver(number, Effort::query); progress != Progress::pending)
       return progress;
-    // After a failure and at exit, ask_driver() records no fence.
+    // ask_driver() records no fence after a failure, at exit, or while another thread is submitting. That
+    // thread's operation is in no order with this call, so a fence behind the work before it will do.
     const bool fenced = !fences_.empty() && fences_.back().number >= number;
-    if (!fenced && fencing_ == Fencing::late && issued() >= number) record_fence();
+    if (!fenced && fencing_ == Fencing::late) record_fence();
   }
-  // An operation that another thread is still submitting has no fence, and is in no order with this call. The
-  // work before it is, so the last fence stands in.
   if (fences_.empty()) return Progress::pending;
   const auto fence = std::ranges::lower_bound(fences_.begin(), fences_.end() - 1, number, {}, &Fence::number);
   cu::StreamWaitEvent(waiter, fence->event, CU_EVENT_WAIT_DEFAULT);

@@ -78,6 +78,7 @@ void OwnedBuffer::set_deallocation_stream(const Stream& stream) {
 
 Timeline* OwnedBuffer::lasting_timeline() const noexcept {
   const StreamImpl& target = stream();
+  if (target.origin == StreamImpl::Origin::token) return nullptr;
   return target.origin != StreamImpl::Origin::bare && target.context() == context() ? &target.timeline()
                                                                                     : nullptr;
 }

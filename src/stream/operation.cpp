@@ -2,6 +2,7 @@
 #include "stream/operation.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace tenure::detail {
 namespace {
@@ -102,7 +103,10 @@ void issue(const op::GraphFree& free, CUstream stream) { cu::MemFreeAsync(free.a
 }  // namespace
 
 const OperationRules& Operation::rules() const noexcept {
-  return std::visit([](const auto& kind) -> const OperationRules& { return kind.kRules; }, what);
+  static constexpr auto kByIndex = []<class... Kinds>(std::type_identity<std::variant<Kinds...>>) {
+    return std::array{Kinds::kRules...};
+  }(std::type_identity<What>());
+  return kByIndex[what.index()];
 }
 
 void Operation::issue(CUstream stream) const {

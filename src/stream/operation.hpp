@@ -11,6 +11,7 @@
 #include "driver/api.hpp"
 #include "lifetime/resource.hpp"
 #include "lifetime/timeline.hpp"
+#include "stream/capture.hpp"
 
 namespace tenure::detail {
 
@@ -20,7 +21,6 @@ struct OperationRules {
     as_node,
     without_node,
     never,  // A stream that is capturing declines the operation.
-    only,   // A stream that is not capturing declines the operation.
   };
 
   Captured captured = Captured::as_node;
@@ -161,15 +161,15 @@ struct Free {
   CUdeviceptr address;
 };
 
-// Allocates memory that belongs to the graph that is being captured.
+// These two are for memory that belongs to the graph that is being captured. They need Operation::only_in.
 struct GraphAllocate {
-  static constexpr Rules kRules{.captured = only};
+  static constexpr Rules kRules{};
   std::size_t size;
   CUdeviceptr* address;
 };
 
 struct GraphFree {
-  static constexpr Rules kRules{.captured = only};
+  static constexpr Rules kRules{};
   CUdeviceptr address;
 };
 
@@ -190,6 +190,8 @@ struct Operation {
   std::span<Resource* const> uses = {};
   // With Reach::until_dropped, the uses also cover what others go on queuing on the stream.
   Reach reach = Reach::operation;
+  // If this is set, the stream declines the operation unless it is in that capture.
+  const Capture* only_in = nullptr;
 };
 
 }  // namespace tenure::detail

@@ -54,21 +54,15 @@ StreamQueue::StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fe
     context_.throw_lost();
   }
 
-  std::unique_lock lock(timeline.submission_mutex, std::defer_lock);
-  if (rules.may_block) {
-    lock.lock();
-  } else if (!wait_until([&] { return timeline.submission_mutex.try_lock(); }, kLongestTurn)) {
-    return {Outcome::declined};
-  } else {
-    lock = std::unique_lock(timeline.submission_mutex, std::adopt_lock);
-  }
+  std::unique_lock lock =
+      rules.may_block ? std::unique_lock(timeline.submission_mutex) : lock_unless_held_up();
+  if (!lock.owns_lock()) return {Outcome::declined};
 
   if (is_capturing()) {
-    if (rules.captured == Captured::never) return {Outcome::declined};
-    capture(operation, holds);
-    return {Outcome::captured};
+    const bool taken = rules.captured != Captured::never && try_capture(operation, holds);
+    return {taken ? Outcome::captured : Outcome::declined};
   }
-  if (rules.captured == Captured::only) return {Outcome::declined};
+  if (operation.only_in != nullptr) return {Outcome::declined};
   if (rules.is_work) return {Outcome::issued, stamp_and_issue(operation, lock)};
   if (rules.may_join_capture) {
     timeline.change_capture([&] { issue(operation); });
@@ -77,6 +71,16 @@ StreamQueue::StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fe
   }
   if (std::holds_alternative<op::Free>(operation.what)) timeline.note_free();
   return {Outcome::issued, timeline.issued()};
+}
+
+// Once a turn has been found to last too long, later callers do not wait for it again.
+std::unique_lock<std::mutex> StreamQueue::lock_unless_held_up() {
+  std::unique_lock lock(timeline.submission_mutex, std::try_to_lock);
+  const std::uint64_t turn = timeline.numbered() + 1;
+  if (lock.owns_lock() || held_up_turn_.load(std::memory_order_relaxed) == turn) return lock;
+  if (!wait_until([&] { return lock.try_lock(); }, kLongestTurn))
+    held_up_turn_.store(turn, std::memory_order_relaxed);
+  return lock;
 }
 
 // The handle of a default stream means the stream of whichever context is current.
@@ -127,16 +131,21 @@ std::uint64_t StreamQueue::stamp_and_issue(const Operation& operation, std::uniq
   return number;
 }
 
-void StreamQueue::capture(const Operation& operation, CaptureHolds& holds) {
-  if (operation.uses.empty()) return issue(operation);
+bool StreamQueue::try_capture(const Operation& operation, CaptureHolds& holds) {
+  if (operation.uses.empty() && operation.only_in == nullptr) {
+    issue(operation);
+    return true;
+  }
   Capture& capture =
       own_capture_ != nullptr && !timeline.is_exposed() ? *own_capture_ : Capture::of(handle_, holds.capture);
+  if (operation.only_in != nullptr && operation.only_in != &capture) return false;
   holds.uses.reserve(operation.uses.size() + 1);
   for (Resource* resource : operation.uses) holds.uses.push_back(acquire_record(*resource).leak());
   // The node runs in this stream's context, for longer than the stream may last.
   if (auto owner = Hold<Resource>::if_alive(context_owner_)) holds.uses.push_back(owner.leak());
 
   issue(operation);
+  if (operation.uses.empty()) return true;
   try {
     capture.keep_for_graph(operation.rules().captured == Captured::without_node ? nullptr : handle_,
                            holds.uses);
@@ -146,6 +155,7 @@ void StreamQueue::capture(const Operation& operation, CaptureHolds& holds) {
     holds.uses.clear();  // The graph has the node. It is better to leak what that uses than to let it dangle.
     throw;
   }
+  return true;
 }
 
 void StreamQueue::issue(const Operation& operation) {

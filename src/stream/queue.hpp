@@ -14,7 +14,7 @@ struct Receipt {
   enum class Outcome : std::uint8_t {
     issued,
     captured,
-    declined,  // Nothing was done. Only the operation's own rules can bring this about.
+    declined,  // Nothing was done. That happens only where the operation itself says so.
   };
 
   bool is_declined() const noexcept { return outcome == Outcome::declined; }
@@ -67,9 +67,10 @@ class StreamQueue {
   class CaptureHolds;
 
   bool needs_driver_scope(const OperationRules& rules) const;
+  std::unique_lock<std::mutex> lock_unless_held_up();
   bool is_capturing();
   std::uint64_t stamp_and_issue(const Operation& operation, std::unique_lock<std::mutex>& lock);
-  void capture(const Operation& operation, CaptureHolds& holds);
+  bool try_capture(const Operation& operation, CaptureHolds& holds);
   void issue(const Operation& operation);
 
   Resource& stream_;
@@ -78,6 +79,7 @@ class StreamQueue {
   CUstream const handle_;
   Capture* own_capture_ = nullptr;  // A builder's, which began here. Needs the submission mutex.
   std::atomic<bool> needs_driver_sync_{false};
+  std::atomic<std::uint64_t> held_up_turn_{0};  // One more than the number during which a caller gave up.
 };
 
 }  // namespace tenure::detail

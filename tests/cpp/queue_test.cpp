@@ -2,6 +2,7 @@
 #include <future>
 #include <thread>
 
+#include "interop/export.hpp"
 #include "rig.hpp"
 #include "stream/stream.hpp"
 #include "tenure/testing.hpp"
@@ -46,11 +47,28 @@ TEST_F(Queue, AFreeDoesNotWaitForAThreadThatIsHeldUpOnItsStream) {
   EXPECT_EQ(counter.counts().at("cuMemFreeAsync"), 1U);
 }
 
+TEST_F(Queue, AnExportFollowsPendingWorkWhileAnotherThreadIsSubmittingThere) {
+  const Buffer buffer = filled(1);
+  a.sync();
+  shut(b);
+  launch(b, config, fill, buffer, 7);
+  buffer.record_use(b);
+  {
+    const auto submitting = StreamImpl::resolve(b)->queue().pause();
+    std::thread([&] { EXPECT_TRUE(detail::hand_over(buffer, a)); }).join();
+  }
+  launch(a, config, copy, result, buffer);
+  open();
+  a.sync();
+  EXPECT_EQ(results(), std::set{7});
+}
+
 TEST_F(Queue, AnOperationThatIsDeclinedLeavesNoTrace) {
   const auto stream = StreamImpl::resolve(b);
   const std::uint64_t numbered = stream->timeline().numbered();
+  const GraphBuilder builder = b.create_graph_builder().begin_building();
   const testing::CallCounter counter;
-  EXPECT_TRUE(stream->queue().submit({detail::op::GraphFree{result.handle()}}).is_declined());
+  EXPECT_TRUE(stream->queue().submit({detail::op::Free{result.handle()}}).is_declined());
   EXPECT_FALSE(counter.counts().contains("cuMemFreeAsync"));
   EXPECT_EQ(stream->timeline().numbered(), numbered);
 }

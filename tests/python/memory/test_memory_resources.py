@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import tenure
-from support import N, host, settle
+from support import N, host, run_python, settle
 from tenure import Buffer, Device, Host, ManagedBuffer, ManagedMemoryResource, PinnedMemoryResource
 from tenure.testing import count_calls, fail
 from tenure.typing import ManagedMemoryLocationType
@@ -408,3 +408,17 @@ def test_a_bad_batch_copies_nothing(rig):
     assert calls["cuMemcpyBatchAsync"] == 0
     with pytest.raises(ValueError, match="invalid src_access_order"):
         CopyOptions("never")
+
+
+def test_a_users_host_memory_is_given_back_in_a_process_without_a_context():
+    script = """
+        import tenure
+
+        class Host(tenure.MemoryResource):
+            def deallocate(self, ptr, size, *, stream):
+                print(ptr, size)
+
+        tenure.Buffer.from_handle(4096, 8, mr=Host()).close()
+    """
+    result = run_python(script, MALLOC_PERTURB_="165")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "4096 8\n", "")
