@@ -331,9 +331,10 @@ TEST_F(Checker, AcceptsReuseFarAheadOfTheDevice) {
   shut(a);
   for (unsigned i = 1; i <= 200; ++i) {
     const CUdeviceptr address = allocate_async(a, bytes * (1 + i % 7));
-    launch(a, "fill", {address, i}, count * (1 + i % 7));
+    launch(a, "fill", {address, 0}, count * (1 + i % 7));
     EXPECT_CODE(SUCCESS, mark_cached(address, a, 1));
     EXPECT_CODE(SUCCESS, mark_cached(address, a, 0));
+    launch(a, "fill", {address, i});
     launch(a, "copy", {sum, address});
     EXPECT_CODE(SUCCESS, mark_cached(address, a, 1));
     OK(cuMemFreeAsync, address, a);

@@ -74,6 +74,20 @@ std::uint64_t advance(std::uint64_t& next, std::uint64_t end, std::size_t size, 
   return begin;
 }
 
+// A pool writes the pattern itself where it cannot be lazy, since only the pool knows whether a block is
+// idle.
+void renew_contents(Allocation& allocation) {
+  using enum Allocation::Origin;
+  const Allocation::Origin origin = allocation.origin;
+  allocation.pattern.reset();
+  if (origin == pinned || origin == managed || origin == heap) {
+    write_pattern(allocation.host, allocation.size);
+  } else if (allocation.place == Allocation::Place::device && origin != mapping && origin != variable &&
+             !allocation.storage->is_shared()) {
+    allocation.pattern.emplace();
+  }
+}
+
 struct DeviceCharge : Source {
   void reclaim(const Allocation& allocation, Stream*) override {
     device_at(allocation.device).used -= round_up(allocation.size, allocation_alignment);
@@ -142,6 +156,7 @@ std::shared_ptr<Allocation> add_allocation(Allocation allocation) {
   // With the red zone, or an overrun would be taken for a use of what was there before.
   const bool pooled = allocation.origin == Allocation::Origin::pool && !allocation.export_id;
   forget_allocations(allocation.begin, allocation.end() + (pooled ? red_zone : 0));
+  renew_contents(allocation);
   allocation.born = next_sequence();
   if (!allocation.id) allocation.id = allocation.born;
   auto added = std::make_shared<Allocation>(std::move(allocation));

@@ -1,6 +1,7 @@
 // Every allocation, by address. Freed ones linger, so that the checker can name them.
 #pragma once
 
+#include "driver/memory/pattern.hpp"
 #include "driver/memory/storage.hpp"
 #include "driver/queue/stream.hpp"
 
@@ -65,6 +66,7 @@ struct Allocation {
   std::vector<Use> uses;                 // The last on each timeline, until the host has observed it.
   std::vector<Release> releases;         // Not empty from when it is freed or marked as cached.
   bool freed = false;
+  std::optional<LazyPattern> pattern;  // For memory that nothing but this process's simulated work can write.
 };
 
 // Device addresses lie above anything that the host can map, and only pools reuse them.
@@ -79,7 +81,7 @@ void charge(Device& device, std::size_t bytes);
 // An allocation with storage of its own, in the context. Device memory is charged for.
 std::shared_ptr<Allocation> allocate(const Context& context, Allocation::Origin origin, std::size_t size,
                                      std::size_t alignment = 1);
-// Enters it in the index, in place of whatever it overlaps.
+// Enters it in the index, in place of whatever it overlaps. Its contents count as new.
 std::shared_ptr<Allocation> add_allocation(Allocation allocation);
 // In the stream's order, or at once if it is null.
 void free_allocation(const std::shared_ptr<Allocation>& allocation, Stream* stream);

@@ -95,7 +95,12 @@ std::optional<ptx::Region> reach(Execution& execution, const Accessor& accessor,
   }
   note(*allocation, {execution.clock.own, accessor.name});
   execution.held.insert(allocation->storage);
-  return ptx::Region{allocation->begin, allocation->end(), allocation->host};
+  const std::size_t offset = address - allocation->begin;
+  const auto [begin, end] =
+      allocation->pattern
+          ? allocation->pattern->prepare(allocation->host, allocation->size, {offset, offset + size})
+          : LazyPattern::Range{0, allocation->size};
+  return ptx::Region{allocation->begin + begin, allocation->begin + end, allocation->host + begin};
 }
 
 bool release(Allocation& allocation, const Clock& clock, const char* call) {

@@ -124,6 +124,7 @@ std::uint64_t Pool::allocate(std::size_t size, Stream& stream) {
   const bool pressed = pending_bytes_ > (4 << 20) || pending_.size() > 32;
   collect(pressed ? &Timeline::completed : &Timeline::observed);
   std::optional<std::uint64_t> offset = take_pending(footprint, stream);
+  const bool idle = !offset;
   if (!offset) offset = available_.take(footprint);
   while (!offset) {
     if (pending_.empty()) exhausted();
@@ -145,7 +146,9 @@ std::uint64_t Pool::allocate(std::size_t size, Stream& stream) {
   held_ += footprint - red_zone;
   used += size;
   used_high = std::max(used_high, used);
-  return add_allocation(std::move(allocation))->begin;
+  const auto added = add_allocation(std::move(allocation));
+  if (idle && !added->pattern) write_pattern(added->host, size);
+  return added->begin;
 }
 
 void Pool::defer(const Stream& stream, Pending::Block block) {

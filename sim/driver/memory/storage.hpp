@@ -39,6 +39,7 @@ class Storage {
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
+  bool is_shared() const { return backing_ == Backing::file; }
   // Gives the whole pages of a range back to the system.
   void discard(std::size_t offset, std::size_t size) const;
   // Wipes it, so that a host that goes on reading doesn't find its data. Returns about what it still costs.

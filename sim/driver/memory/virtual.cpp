@@ -186,6 +186,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     } else {
       physical->storage = std::make_shared<Storage>(size);
     }
+    write_pattern(physical->storage->data(), size);
     result = publish(physical);
   });
 }
