@@ -18,6 +18,12 @@ class MemoryPool;
 class MemoryResource;
 struct CopyOptions;
 
+// A contiguous range of plain values in the host's memory, such as a vector, an array or a span.
+template <class Range>
+concept HostRange = requires(Range& range) {
+  requires std::is_trivially_copyable_v<typename decltype(std::span(range))::value_type>;
+};
+
 // Bytes on a device or on the host. They stay until all work that was given the buffer has ended.
 class Buffer : public Handle {
  public:
@@ -51,6 +57,17 @@ class Buffer : public Handle {
   void copy_from(const Buffer& source, const Stream& stream) const;
   void copy_to(const Buffer& destination, const Stream& stream) const {
     destination.copy_from(*this, stream);
+  }
+  // Takes the range's values during the call, so the range may change or end as soon as that returns.
+  template <HostRange Range>
+  void copy_from(const Range& source, const Stream& stream) const {
+    copy_from_host(std::as_bytes(std::span(source)), stream);
+  }
+  // Waits for the stream, since nothing could keep the range alive. Not during a capture.
+  template <HostRange Range>
+    requires requires(Range& range) { std::as_writable_bytes(std::span(range)); }
+  void copy_to(Range&& destination, const Stream& stream) const {
+    copy_to_host(std::as_writable_bytes(std::span(destination)), stream);
   }
   // Copies into a new buffer from the same memory resource.
   Buffer copy_to(const Stream& stream) const;
@@ -88,6 +105,10 @@ class Buffer : public Handle {
   Argument as_argument() const;
   // Whether both are the same bytes.
   bool operator==(const Buffer& other) const;
+
+ private:
+  void copy_from_host(std::span<const std::byte> source, const Stream& stream) const;
+  void copy_to_host(std::span<std::byte> destination, const Stream& stream) const;
 };
 
 }  // namespace tenure

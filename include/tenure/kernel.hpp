@@ -26,6 +26,10 @@ class KernelAttributes : public Handle {
 
   // Lets launches ask for more dynamic shared memory than the 48 KiB that need no leave.
   void set_max_dynamic_shared_size_bytes(int bytes) const;
+  // The share of the L1 cache to use as shared memory, from 0 to 100. With -1 the driver chooses.
+  void set_preferred_shared_memory_carveout(int percent) const;
+  // Lets launches ask for clusters of more than the 8 blocks that every device with clusters can run.
+  void set_non_portable_cluster_size_allowed(bool allowed) const;
 
  private:
   int device_ = -1;

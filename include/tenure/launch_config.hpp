@@ -13,6 +13,11 @@ struct Dim3 {
   // Throws std::invalid_argument unless each is at least 1 and fits 32 bits.
   template <std::integral X, std::integral Y = int, std::integral Z = int>
   constexpr Dim3(X x, Y y = 1, Z z = 1) : x(checked(x)), y(checked(y)), z(checked(z)) {}
+  // From CUDA's dim3, or any other struct with these three extents.
+  template <class Extents>
+    requires std::integral<decltype(Extents::x)> && std::integral<decltype(Extents::y)> &&
+             std::integral<decltype(Extents::z)>
+  constexpr Dim3(const Extents& extents) : Dim3(extents.x, extents.y, extents.z) {}
 
   constexpr bool operator==(const Dim3&) const = default;
 

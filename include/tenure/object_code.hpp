@@ -11,6 +11,8 @@
 
 namespace tenure {
 
+class Buffer;
+
 enum class CodeType { ptx, cubin, ltoir, fatbin, object, library };
 
 // Compiled code. It is loaded when a kernel or its handle is first asked for.
@@ -35,6 +37,9 @@ class ObjectCode : public Handle {
   static ObjectCode from_file(CodeType type, const std::string& path, Options options = {});
 
   Kernel get_kernel(std::string_view name) const;
+  // The bytes of a __device__, __constant__ or __managed__ variable. The first two have a copy on each
+  // device, and this is the current device's. The buffer keeps the code loaded.
+  Buffer get_global(std::string_view name) const;
   CUlibrary handle() const;
   // The code as a module of the current context.
   CUmodule get_module() const;

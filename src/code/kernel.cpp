@@ -145,4 +145,18 @@ void KernelAttributes::set_max_dynamic_shared_size_bytes(int bytes) const {
                                                           device_or_current(device_), bytes);
 }
 
+void KernelAttributes::set_preferred_shared_memory_carveout(int percent) const {
+  if (percent < -1 || percent > 100) {
+    throw std::invalid_argument(
+        cat("preferred_shared_memory_carveout must be a percentage from 0 to 100, or -1, got ", percent));
+  }
+  acquire<Child<KernelImpl>>(*this)->parent.set_attribute(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                                          device_or_current(device_), percent);
+}
+
+void KernelAttributes::set_non_portable_cluster_size_allowed(bool allowed) const {
+  acquire<Child<KernelImpl>>(*this)->parent.set_attribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                                                          device_or_current(device_), allowed ? 1 : 0);
+}
+
 }  // namespace tenure

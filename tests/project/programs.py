@@ -22,11 +22,11 @@ def run(*command, cwd=None, **environment):
     return result.stdout
 
 
-def build(source, folder):
+def build(source, folder, *options):
     if shutil.which("cmake") is None:
         pytest.skip("needs CMake")
     package = run(sys.executable, "-m", "tenure", "cmake-dir").rstrip("\n")
-    run("cmake", "-S", source, "-B", folder, f"-Dtenure_DIR={package}")
+    run("cmake", "-S", source, "-B", folder, f"-Dtenure_DIR={package}", *options)
     run("cmake", "--build", folder)
 
 

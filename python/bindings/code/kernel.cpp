@@ -30,6 +30,12 @@ void bind_attributes(nb::module_& module) {
   type.def_prop_rw("max_dynamic_shared_size_bytes", &KernelAttributes::max_dynamic_shared_size_bytes,
                    &KernelAttributes::set_max_dynamic_shared_size_bytes,
                    "The most dynamic shared memory that a launch may ask for. Set it to go past 48 KiB.");
+  type.def_prop_rw("preferred_shared_memory_carveout", &KernelAttributes::preferred_shared_memory_carveout,
+                   &KernelAttributes::set_preferred_shared_memory_carveout,
+                   "The percentage of the L1 cache to use as shared memory, or -1 for the driver's choice.");
+  type.def_prop_rw("non_portable_cluster_size_allowed", &KernelAttributes::non_portable_cluster_size_allowed,
+                   &KernelAttributes::set_non_portable_cluster_size_allowed,
+                   "Whether a launch may ask for clusters of more than 8 blocks. It can be set.");
   def_repr(type, of_kernel);
 }
 

@@ -5,6 +5,7 @@
 #include "bindings/lifetime/resource.hpp"
 #include "code/image.hpp"
 #include "lifetime/embedding.hpp"
+#include "tenure/buffer.hpp"
 
 namespace tenure::python {
 namespace {
@@ -92,6 +93,14 @@ void bind_object_code(nb::module_& module) {
             return self.get_kernel(to_bytes(name.object, "name"));
           },
           "name"_a.none(), "The kernel with that symbol, or with that name in ``symbol_mapping``.")
+      .def(
+          "get_global",
+          [](const ObjectCode& self, SymbolLike name) {
+            return self.get_global(to_bytes(name.object, "name"));
+          },
+          "name"_a.none(),
+          "A buffer over a ``__device__``, ``__constant__`` or ``__managed__`` variable, on the current\n"
+          "device. It keeps the code loaded.")
       .def(
           "get_module", [](const ObjectCode& self) { return address_of(self.get_module()); },
           "The code's CUmodule in the current context. It is valid as long as this object is.")
