@@ -9,6 +9,7 @@
   X(dtypes)             \
   X(arrays_view)        \
   X(arrays_export)      \
+  X(exchange_table)     \
   X(managed_memory)     \
   X(virtual_memory)     \
   X(batch)              \

@@ -34,7 +34,7 @@ from tenure._core import (
     launch,
     report,
 )
-from tenure._errors import CUDAError, CUDAWarning, NVRTCError
+from tenure._errors import CUDAError, CUDAOutOfMemoryError, CUDAWarning, NVRTCError
 from tenure._report import Report
 
 __version__ = "0.1.0"
@@ -94,6 +94,7 @@ __all__ = [
     "PER_THREAD_DEFAULT_STREAM",
     "Buffer",
     "CUDAError",
+    "CUDAOutOfMemoryError",
     "CUDAWarning",
     "Context",
     "ContextOptions",

@@ -23,6 +23,7 @@ class ProgramOptions:
     """Options for ``Program``. None leaves a choice to the compiler.
 
     A field that takes a list takes a single item too, and one that takes a path takes a ``pathlib.Path``.
+    False turns either kind off.
 
     Attributes:
         name: Names the source in messages, and the result. Quoted includes are looked for in its folder part.
@@ -61,7 +62,7 @@ class ProgramOptions:
         diag_suppress: Numbers of diagnostics to hide.
         diag_warn: Numbers of diagnostics to make warnings.
         brief_diagnostics: Do not quote the source in diagnostics.
-        time: A CSV file for the time that each phase takes.
+        time: A CSV file for the time that each phase takes, or True to put that in the log.
         split_compile: How many threads optimize. Zero is one for each processor.
         fdevice_syntax_only: Check the source, and make no usable code.
         minimal: Drop textures, the device runtime and other built-ins, to compile sooner.
@@ -118,7 +119,7 @@ class ProgramOptions:
     diag_suppress: int | Sequence[int] | None = None
     diag_warn: int | Sequence[int] | None = None
     brief_diagnostics: bool | None = None
-    time: _Path | None = None
+    time: _Path | bool | None = None
     split_compile: int | None = None
     fdevice_syntax_only: bool | None = None
     minimal: bool | None = None

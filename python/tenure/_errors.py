@@ -12,6 +12,12 @@ class CUDAError(Exception):
         self.call = call
 
 
+class CUDAOutOfMemoryError(CUDAError, MemoryError):
+    """The driver has run out of memory, on the device or on the host."""
+
+    __module__ = "tenure"
+
+
 class NVRTCError(CUDAError):
     """NVRTC failed. The message carries its log."""
 
@@ -26,3 +32,15 @@ class CUDAWarning(RuntimeWarning):
 
 class RangeError(ValueError, OverflowError):
     """A size or an address is negative or too large. Programs written for cuda.core expect either base."""
+
+
+class WidthError(TypeError, OverflowError):
+    """An integer does not fit the C type that it is for. Programs expect either base."""
+
+
+class ExchangeValueError(BufferError, ValueError):
+    """An array's description has a value that cannot be taken. Programs expect either base."""
+
+
+class ExchangeTypeError(BufferError, TypeError):
+    """An argument of an array protocol has the wrong form. Programs expect either base."""

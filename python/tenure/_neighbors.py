@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, MutableSet
 from itertools import chain
 from typing import Any, TypeVar
 
-from tenure._core import GraphNode, connect, disconnect, neighbors
+from tenure._core import GraphNode, connect, count_neighbors, disconnect, has_neighbor, neighbors
 
 T = TypeVar("T")
 
@@ -23,10 +23,10 @@ class Neighbors(MutableSet[GraphNode]):
         return iter(neighbors(self._node, self._forward))
 
     def __len__(self) -> int:
-        return len(neighbors(self._node, self._forward))
+        return count_neighbors(self._node, self._forward)
 
     def __contains__(self, node: object) -> bool:
-        return node in neighbors(self._node, self._forward)
+        return isinstance(node, GraphNode) and has_neighbor(self._node, self._forward, node)
 
     def __repr__(self) -> str:
         return "{" + ", ".join(map(repr, self)) + "}"

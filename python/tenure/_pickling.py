@@ -15,3 +15,11 @@ def restore_object_code(
 
 def restore_shared(kind: "Any", data: bytes) -> object:
     return kind._restore(data)
+
+
+def restore_call(names: dict[int, str], *call: "Any") -> object:
+    """Call ``call[0]`` with the rest, after putting at each index of ``names`` the object of that name."""
+    from pkgutil import resolve_name
+
+    function, *arguments = (resolve_name(names[i]) if i in names else part for i, part in enumerate(call))
+    return function(*arguments)

@@ -13,6 +13,7 @@ import tenure
 # Every attribute of these modules of the package is kept.
 OWN = (
     "tenure._core",
+    "tenure._errors",
     "tenure._host",
     "tenure._limits",
     "tenure._live_sets",

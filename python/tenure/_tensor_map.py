@@ -60,6 +60,7 @@ class TensorMapDescriptorOptions:
         box_dim: The tile that one operation moves: 1 to 256 elements each way, in the order of the shape.
         element_strides: The step within a tile, in the same order. None stands for ones.
         data_type: A NumPy dtype or a TensorMapDataType to use in place of the view's, of the same size.
+            A view of bytes takes any type, and its rows are then read as elements of that type.
         interleave: How the channels are interleaved in the tensor.
         swizzle: How a tile is permuted in shared memory.
         l2_promotion: How much the L2 cache fetches at a time.

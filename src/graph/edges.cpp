@@ -1,4 +1,7 @@
 // The edges of one node.
+#include "graph/edges.hpp"
+
+#include <algorithm>
 #include <unordered_set>
 
 #include "graph/node_ref.hpp"
@@ -76,6 +79,11 @@ Edges edges_to(CUgraphNode node, Side side, const std::unordered_set<CUgraphNode
   return found;
 }
 
+bool is_in(const GraphTable& table, const GraphNode& node) {
+  return &peek<GraphTable>(node) == &table &&
+         table.contains(GraphAccess::index(node), GraphAccess::serial(node));
+}
+
 enum class Change : std::uint8_t { add, remove, set };
 
 void rewire(const GraphNode& self, Side side, const std::vector<GraphNode>& nodes, Change change) {
@@ -89,8 +97,7 @@ void rewire(const GraphNode& self, Side side, const std::vector<GraphNode>& node
         throw_cuda_error(CUDA_ERROR_INVALID_VALUE, cu::GraphAddDependencies.name(),
                          "an edge from a node to itself would be a cycle");
       }
-    } else if (&peek<GraphTable>(node) == &table &&
-               table.contains(GraphAccess::index(node), GraphAccess::serial(node))) {
+    } else if (is_in(table, node)) {
       given.push_back(table.node(GraphAccess::index(node)));
     }
   }
@@ -125,6 +132,19 @@ void rewire(const GraphNode& self, Side side, const std::vector<GraphNode>& node
 }
 
 }  // namespace
+
+std::size_t detail::count_neighbors(const GraphNode& node, Side side) {
+  const LockedNodeRef locked(node);
+  return degree(locked.node(), side);
+}
+
+bool detail::has_neighbor(const GraphNode& node, Side side, const GraphNode& other) {
+  const LockedNodeRef locked(node);
+  if (!is_in(*locked.table, other)) return false;
+  CUgraphNode handle = locked.table->node(GraphAccess::index(other));
+  const Edges edges = edges_to(locked.node(), side, {handle});
+  return std::ranges::count(edges.ends(side), handle) > 0;
+}
 
 std::vector<GraphNode> GraphNode::neighbors(Side side) const {
   const LockedNodeRef locked(*this);

@@ -1,3 +1,5 @@
+#include "ipc/shared_event.hpp"
+
 #include "ipc/borrower.hpp"
 #include "ipc/lender.hpp"
 #include "stream/event.hpp"
@@ -42,6 +44,10 @@ Name name_of(EventImpl& event) {
 
 IpcEventDescriptor Event::ipc_descriptor() const {
   return IpcEventDescriptor(encode(name_of(*acquire<EventImpl>(*this))));
+}
+
+bool detail::is_imported(const Event& event) {
+  return dynamic_cast<const ImportedEvent*>(&peek<EventImpl>(event)) != nullptr;
 }
 
 Event Event::from_ipc_descriptor(const IpcEventDescriptor& descriptor) {

@@ -73,7 +73,7 @@ CUtensorMapDataType data_type(const StridedView& view, std::optional<TensorMapDa
         "tensor maps have no such type of element; give a data_type of the same size, such as an unsigned "
         "one");
   }
-  if (kTypes[index].size() != view.type().size()) {
+  if (kTypes[index].size() != view.type().size() && view.type().size() != 1) {
     throw std::invalid_argument(cat("data_type has ", kTypes[index].size(),
                                     " bytes, but the view's elements have ", view.type().size()));
   }
@@ -85,7 +85,7 @@ struct Geometry {
   std::array<cuuint64_t, kMaxRank> extents{}, strides{};
   std::array<cuuint32_t, kMaxRank> box{}, steps{};
 
-  Geometry(const StridedView& view, const TensorMapDescriptorOptions& options) {
+  Geometry(const StridedView& view, const TensorMapDescriptorOptions& options, std::size_t element_size) {
     const std::size_t rank = view.shape().size();
     if (rank < 1 || rank > kMaxRank)
       throw std::invalid_argument(cat("a tensor map has 1 to 5 dimensions, not ", rank));
@@ -107,6 +107,13 @@ struct Geometry {
       steps[index] = options.element_strides.empty() ? 1 : options.element_strides[axis];
       if (index > 0) strides[index - 1] = view.strides()[axis] * view.type().size();
     }
+    // The rows of a view of bytes are read as wider elements, so that the map never reaches past the view.
+    const std::size_t row_size = extents[0] * view.type().size();
+    if (row_size % element_size != 0) {
+      throw std::invalid_argument(
+          cat("a row of ", row_size, " bytes does not divide into elements of ", element_size, " bytes"));
+    }
+    extents[0] = row_size / element_size;
   }
 };
 
@@ -115,7 +122,7 @@ struct Geometry {
 TensorMapDescriptor::TensorMapDescriptor(const StridedView& view, const TensorMapDescriptorOptions& options) {
   void* address = checked_address(view);
   const CUtensorMapDataType type = data_type(view, options.data_type);
-  const Geometry geometry(view, options);
+  const Geometry geometry(view, options, kTypes[type].size());
   auto record = make<TensorMap>(device_of(view, ContextState::default_device()), span_of(view), view);
   {
     const DriverScope scope(&ContextState::on_device(record->device));

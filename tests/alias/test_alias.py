@@ -143,7 +143,7 @@ def test_child_processes_have_it_too_and_pay_nothing_unless_they_use_it(tmp_path
             child += "; from cuda.core.experimental import Device; print(Device.__module__)"
             subprocess.run([sys.executable, "-c", child], check=True, cwd="/")
     """
-    assert run_aliased(tmp_path, script).split() == ["tenure._core", "True", "False", "tenure._core"]
+    assert run_aliased(tmp_path, script).split() == ["cuda.core", "True", "False", "cuda.core"]
 
 
 def test_its_folder_goes_on_the_path_once(monkeypatch):
@@ -153,3 +153,101 @@ def test_its_folder_goes_on_the_path_once(monkeypatch):
     assert _alias.environment()["PYTHONPATH"] == once
     folder, *others = once.split(os.pathsep)
     assert others == [os.path.join(folder, "alias"), "mine"]
+
+
+PICKLED = """
+    import copy, pickle
+    from {root} import CUDAError, Device, Host, LaunchConfig, LegacyPinnedMemoryResource, StreamOptions
+    from {root}.typing import GraphMemoryType
+
+    values = [Device(0), Host(), Host.numa_current(), LaunchConfig(grid=2, block=3), GraphMemoryType.HOST]
+    values += [StreamOptions(priority=-1)]
+    others = [LegacyPinnedMemoryResource(), CUDAError("text", 1, "cuInit")]
+"""
+DUMP = """
+    assert [copy.deepcopy(value) for value in values] == values
+    every = [pickle.dumps((values, others), protocol) for protocol in range(pickle.HIGHEST_PROTOCOL + 1)]
+    assert not any(b"cuda.core" in data for data in every)
+    with open({path!r}, "wb") as file:
+        pickle.dump(every, file)
+"""
+LOAD = """
+    with open({path!r}, "rb") as file:
+        for loaded, (resource, error) in map(pickle.loads, pickle.load(file)):
+            assert loaded == values and type(resource) is LegacyPinnedMemoryResource
+            assert (type(error), str(error), error.code) == (CUDAError, "text", 1)
+"""
+
+
+@pytest.mark.parametrize("writer", ["tenure", "cuda.core"])
+def test_pickles_load_with_and_without_the_alias_whichever_made_them(tmp_path, writer):
+    for root, action in [(writer, DUMP), ("tenure", LOAD), ("cuda.core", LOAD)]:
+        start = "    tenure.install_as_cuda_core()" if root == "cuda.core" else ""
+        check((start + PICKLED + action).format(root=root, path=str(tmp_path / "pickles")))
+
+
+def test_classes_say_that_they_are_of_cuda_core_and_are_found_there():
+    check("""
+        import pickle
+        tenure.install_as_cuda_core()
+        from cuda.core import Device, EventOptions, graph
+
+        kinds = [type(Device(0).create_stream()), EventOptions, graph.KernelNode]
+        assert [kind.__module__ for kind in kinds] == ["cuda.core", "cuda.core", "cuda.core.graph"]
+        assert pickle.loads(pickle.dumps(kinds)) == kinds
+    """)
+
+
+def test_the_distributions_version_is_that_of_the_api_before_and_after_the_import(tmp_path):
+    script = """
+        from importlib import metadata
+
+        def describe():
+            print(metadata.version("cuda_core"), metadata.metadata("cuda-core")["Summary"])
+
+        describe()
+        import cuda.core
+        describe()
+        assert "Tenure" not in [found.metadata.get("Summary") for found in metadata.distributions()]
+    """
+    assert run_aliased(tmp_path, script).split() == [_alias.modules.API_VERSION, "Tenure"] * 2
+
+
+def test_the_private_dlpack_module_exports_buffers_and_their_likes():
+    check("""
+        import types
+        tenure.install_as_cuda_core()
+        from cuda.core._dlpack import DLDeviceType, classify_dl_device, make_py_capsule
+
+        device = tenure.Device(0)
+        device.set_current()
+        buffer = device.allocate(64, stream=device.default_stream)
+        for source in (buffer, types.SimpleNamespace(handle=buffer.handle, size=64)):
+            assert classify_dl_device(source) == (DLDeviceType.kDLCUDA, 0)
+            for versioned in (False, True):
+                capsule = make_py_capsule(source, versioned)
+                assert ("versioned" in repr(capsule)) == versioned
+                producer = types.SimpleNamespace(
+                    __dlpack__=lambda **_: capsule, __dlpack_device__=buffer.__dlpack_device__
+                )
+                view = tenure.utils.StridedMemoryView.from_dlpack(producer, -1)
+                assert (view.ptr, view.shape) == (buffer.handle, (64,))
+    """)
+
+
+def test_an_imported_event_has_no_device_and_no_context(tmp_path):
+    script = """
+        import multiprocessing
+        from cuda.core import Device
+
+        def place_of(event):
+            return event.device, event.context
+
+        if __name__ == "__main__":
+            Device(0).set_current()
+            event = Device(0).create_stream().record(options={"ipc_enabled": True})
+            assert place_of(event) == (Device(0), Device(0).context)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(*pool.apply(place_of, [event]))
+    """
+    assert run_aliased(tmp_path, script) == "None None\n"

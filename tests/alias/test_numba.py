@@ -20,6 +20,6 @@ def test_numba_runs_kernels_streams_and_device_arrays_through_the_alias():
     done = subprocess.run(
         [*command, Path(__file__).with_name("numba_program.py")], capture_output=True, text=True
     )
-    assert (done.returncode, done.stdout.split()) == (0, ["tenure._core", *PARTS.split()]), done.stderr
+    assert (done.returncode, done.stdout.split()) == (0, ["cuda.core", *PARTS.split()]), done.stderr
     assert "Traceback" not in done.stderr
     assert "CUDAWarning" not in done.stderr

@@ -58,7 +58,7 @@ def runs():
         for name, value in _simulator.environment().items() if ON_SIMULATOR else ():
             patch.setenv(name, value)
         theirs, ours = run(os.environ), run(_alias.environment())
-    assert (theirs["module"], ours["module"]) == ("cuda.core._device", "tenure._core")
+    assert (theirs["module"], ours["module"]) == ("cuda.core._device", "cuda.core")
     return theirs, ours
 
 

@@ -39,8 +39,10 @@ Device to_device(DeviceLike value) {
   if (value.is_none()) return {};
   if (nb::isinstance<Device>(value.object)) return nb::cast<Device>(value.object);
   int id = 0;
-  if (!nb::try_cast(value.object, id)) throw_wrong_type("the device", "a Device or its number", value.object);
-  return Device(id);
+  if (nb::try_cast(value.object, id)) return Device(id);
+  if (PyLong_Check(value.object.ptr()))
+    throw_python_error("WidthError", cat("no device has the number ", str_of(value.object)));
+  throw_wrong_type("the device", "a Device or its number", value.object);
 }
 
 HostFunction to_host_function(nb::handle callable) {

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/signals.hpp"
 #include "tenure/error.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 // These references are never released, because errors can be raised until the interpreter is gone.
 struct Types {
   nb::handle cuda_error;
+  nb::handle out_of_memory_error;
   nb::handle nvrtc_error;
   nb::handle range_error;
   nb::handle warning;
@@ -27,6 +29,12 @@ void raise(nb::handle type, const CudaError& error) {
   PyErr_SetObject(type.ptr(), arguments.ptr());
 }
 
+// The compilers' failures are CudaErrors too, with codes of their own.
+bool is_out_of_memory(const CudaError& error) {
+  constexpr int kDriverOutOfMemory = 2;
+  return error.code() == kDriverOutOfMemory && error.call().starts_with("cu");
+}
+
 // Sets the Python error for one of the runtime's exceptions, and rethrows any other exception.
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
@@ -36,7 +44,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   } catch (const NvrtcError& error) {
     raise(g_types.nvrtc_error, error);
   } catch (const CudaError& error) {
-    raise(g_types.cuda_error, error);
+    raise(is_out_of_memory(error) ? g_types.out_of_memory_error : g_types.cuda_error, error);
   } catch (const ArgumentError& error) {
     raise(PyExc_TypeError, error);
   } catch (const NotImplementedError& error) {
@@ -61,7 +69,8 @@ void warn(const std::string& message) {
 void install_errors() {
   const nb::module_ errors = nb::module_::import_("tenure._errors");
   const auto type = [&](const char* name) { return nb::object(errors.attr(name)).release(); };
-  g_types = {type("CUDAError"), type("NVRTCError"), type("RangeError"), type("CUDAWarning")};
+  g_types = {type("CUDAError"), type("CUDAOutOfMemoryError"), type("NVRTCError"), type("RangeError"),
+             type("CUDAWarning")};
   nb::register_exception_translator(translate);
   set_warning_sink(warn);
 }
@@ -93,6 +102,11 @@ std::string class_name(nb::handle object) {
 
 void throw_wrong_type(const char* what, const char* expected, nb::handle given) {
   throw ArgumentError(detail::cat(what, " must be ", expected, ", got ", class_name(given)));
+}
+
+void throw_python_error(const char* name, const std::string& message) {
+  PyErr_SetObject(import_from("tenure._errors", name).ptr(), from_text(message).ptr());
+  throw nb::python_error();
 }
 
 void throw_out_of_range(const std::string& message) {

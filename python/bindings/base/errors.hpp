@@ -20,5 +20,7 @@ std::string class_name(nb::handle object);
 [[noreturn]] void throw_wrong_type(const char* what, const char* expected, nb::handle given);
 // Raises a RangeError, which is both a ValueError and an OverflowError.
 [[noreturn]] void throw_out_of_range(const std::string& message);
+// Raises the class of that name in tenure._errors.
+[[noreturn]] void throw_python_error(const char* name, const std::string& message);
 
 }  // namespace tenure::python

@@ -39,14 +39,21 @@ void bind_attributes(nb::module_& module) {
   def_repr(type, of_kernel);
 }
 
+// A wrapper of cuda.bindings that was made from a value stores the function's address within itself. One that
+// was made with `_ptr=`, as cuda.core's users do, points straight at the function.
+std::uintptr_t function_address(nb::handle wrapper) {
+  const std::uintptr_t pointer = to_address(nb::object(wrapper.attr("getPtr")()), "the function");
+  const auto size = static_cast<std::uintptr_t>(Py_TYPE(wrapper.ptr())->tp_basicsize);
+  return pointer - address_of(wrapper.ptr()) < size ? to_address(wrapper, "the function") : pointer;
+}
+
 nb::object max_potential_block_size(const KernelOccupancy& self, nb::handle needed, int limit) {
-  // An object with getPtr() is cuda.bindings' wrapper of a C function.
+  // An object with getPtr() is cuda.bindings' wrapper of a C function. It converts to an int too.
   const auto size =
-      PyIndex_Check(needed.ptr()) != 0 || !nb::hasattr(needed, "getPtr")
+      !nb::hasattr(needed, "getPtr")
           ? self.max_potential_block_size(to_size(needed, "dynamic_shared_memory_needed"), limit)
           : self.max_potential_block_size_with(
-                reinterpret_cast<KernelOccupancy::SharedMemoryForBlock>(to_address(needed, "the function")),
-                limit);
+                reinterpret_cast<KernelOccupancy::SharedMemoryForBlock>(function_address(needed)), limit);
   return named_tuple("MaxPotentialBlockSizeOccupancyResult")(size.min_grid_size, size.max_block_size);
 }
 

@@ -22,11 +22,19 @@ void read(nb::handle value, const char* /*name*/, bool& field) { field = is_true
 void read(nb::handle value, const char* /*name*/, std::optional<bool>& field) { field = is_true(value); }
 
 void read(nb::handle value, const char* name, std::string& field) {
+  if (value.is(Py_False)) return;
+  // To NVRTC, "-" is the log.
+  if (value.is(Py_True) && std::string_view(name) == "time") {
+    field = "-";
+    return;
+  }
   field = PyLong_CheckExact(value.ptr()) ? str_of(value) : to_path(value, name);
 }
 
 void read(nb::handle value, const char* name, int& field) {
-  if (!nb::try_cast(value, field)) throw_wrong_type(name, "a 32-bit integer", value);
+  const bool is_numeral = nb::isinstance<nb::str>(value) && is_true(value.attr("isdecimal")());
+  if (!nb::try_cast(is_numeral ? nb::object(nb::int_(value)) : nb::borrow(value), field))
+    throw_wrong_type(name, "a 32-bit integer", value);
 }
 
 void read(nb::handle value, const char* name, std::optional<int>& field) {
@@ -35,6 +43,7 @@ void read(nb::handle value, const char* name, std::optional<int>& field) {
 
 template <class Item>
 void read(nb::handle value, const char* name, std::vector<Item>& field) {
+  if (value.is(Py_False)) return;
   if (!is_list(value)) return read(value, name, field.emplace_back());
   for (const nb::handle item : value) {
     if (field.size() == kMaxListLength)

@@ -16,20 +16,7 @@ nb::object from_conditional(const ConditionalNode& node) {
   return node.branches().size() == 1 ? nb::cast(IfNode{node}) : nb::cast(IfElseNode{node});
 }
 
-// An array of one element also converts to an int, but must not be taken for an address.
-bool is_address(nb::handle object) {
-  return PyLong_Check(object.ptr()) || (nb::hasattr(object, "__int__") && !nb::hasattr(object, "__len__") &&
-                                        !nb::hasattr(object, "__dlpack__"));
-}
-
-bool is_function_pointer(nb::handle object) {
-  const nb::object type = find_imported("_ctypes", "CFuncPtr");
-  return !type.is_none() && nb::isinstance(object, type);
-}
-
-}  // namespace
-
-nb::object from_node(const GraphNode& node) {
+nb::object make_node_object(const GraphNode& node) {
   switch (node.type()) {
     case GraphNodeType::kernel: return nb::cast(node.as<KernelNode>());
     case GraphNodeType::memcpy: return nb::cast(node.as<MemcpyNode>());
@@ -44,6 +31,24 @@ nb::object from_node(const GraphNode& node) {
     case GraphNodeType::conditional: return from_conditional(node.as<ConditionalNode>());
     default: return nb::cast(GraphNode(node));
   }
+}
+
+// An array of one element also converts to an int, but must not be taken for an address.
+bool is_address(nb::handle object) {
+  return PyLong_Check(object.ptr()) || (nb::hasattr(object, "__int__") && !nb::hasattr(object, "__len__") &&
+                                        !nb::hasattr(object, "__dlpack__"));
+}
+
+bool is_function_pointer(nb::handle object) {
+  const nb::object type = find_imported("_ctypes", "CFuncPtr");
+  return !type.is_none() && nb::isinstance(object, type);
+}
+
+}  // namespace
+
+nb::object from_node(const GraphNode& node) {
+  nb::object object = find_node_object(node);
+  return object.is_valid() ? object : register_node_object(make_node_object(node));
 }
 
 std::vector<GraphNode> to_nodes(nb::handle nodes) {

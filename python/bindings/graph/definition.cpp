@@ -20,13 +20,13 @@ PyObject* launch_quickly(PyObject* self, std::span<PyObject* const> objects) {
   const LaunchConfig config = *nb::inst_ptr<LaunchConfig>(objects[0]);
   const Kernel& kernel = *nb::inst_ptr<Kernel>(objects[1]);
   const KernelArguments arguments(kernel, objects.subspan(2));
-  return to_new_object(nb::inst_ptr<GraphPoint>(self)->launch_with(config, kernel, arguments))
+  return from_new_node(nb::inst_ptr<GraphPoint>(self)->launch_with(config, kernel, arguments))
       .release()
       .ptr();
 }
 
-AllocNode allocate(const GraphPoint& self, IntLike size, DeviceLike device, Raw<kMemoryTypeName> memory_type,
-                   Raw<kDevicesName> peer_access) {
+auto allocate(const GraphPoint& self, IntLike size, DeviceLike device, Raw<kMemoryTypeName> memory_type,
+              Raw<kDevicesName> peer_access) {
   GraphAllocOptions options;
   if (!memory_type.is_none())
     options.memory_type = to_enum<GraphMemoryType>(memory_type.object, "GraphMemoryType");
@@ -35,7 +35,7 @@ AllocNode allocate(const GraphPoint& self, IntLike size, DeviceLike device, Raw<
     for (const nb::handle peer : peer_access.object)
       options.peer_access.push_back(to_device({peer}).device_id());
   }
-  return self.allocate(to_size(size, "size"), options);
+  return from_new_node(self.allocate(to_size(size, "size"), options));
 }
 
 void bind_condition(nb::module_& module) {
@@ -67,7 +67,7 @@ void bind_point(nb::module_& module) {
       "to be captured.",
       nb::cpp_function(
           [](Self self, LaunchConfig config, const Kernel& kernel, const nb::args& args) {
-            return self.launch_with(config, kernel, ArgumentList(kernel, args));
+            return from_new_node(self.launch_with(config, kernel, ArgumentList(kernel, args)));
           },
           nb::name("launch"), "self"_a, "config"_a, "kernel"_a, "args"_a));
   type.def_prop_ro("is_valid", &GraphPoint::is_valid,
@@ -76,8 +76,8 @@ void bind_point(nb::module_& module) {
           "memcpy",
           [](Self self, OperandLike dst, OperandLike src, IntLike size, nb::handle dst_owner,
              nb::handle src_owner) {
-            return self.memcpy(to_operand(dst, dst_owner, "dst"), to_operand(src, src_owner, "src"),
-                               to_size(size, "size"));
+            return from_new_node(self.memcpy(to_operand(dst, dst_owner, "dst"),
+                                             to_operand(src, src_owner, "src"), to_size(size, "size")));
           },
           "dst"_a, "src"_a, "size"_a, nb::kw_only(), "dst_owner"_a.none() = nb::none(),
           "src_owner"_a.none() = nb::none(),
@@ -87,7 +87,8 @@ void bind_point(nb::module_& module) {
           "memset",
           [](Self self, OperandLike dst, nb::handle value, IntLike width, IntLike height, IntLike pitch,
              nb::handle dst_owner) {
-            return self.memset(to_operand(dst, dst_owner, "dst"), to_pattern(value, width, height, pitch));
+            return from_new_node(
+                self.memset(to_operand(dst, dst_owner, "dst"), to_pattern(value, width, height, pitch)));
           },
           "dst"_a, "value"_a, "width"_a, "height"_a = 1, "pitch"_a = 0, nb::kw_only(),
           "dst_owner"_a.none() = nb::none(),
@@ -96,45 +97,60 @@ void bind_point(nb::module_& module) {
       .def(
           "callback",
           [](Self self, CallbackLike fn, nb::handle user_data) {
-            return self.callback(to_callback(fn, user_data));
+            return from_new_node(self.callback(to_callback(fn, user_data)));
           },
           "fn"_a, nb::kw_only(), "user_data"_a.none() = nb::none(),
           "Add a call of ``fn()`` on a thread of the driver's. It may drop anything, but not call CUDA.\n\n"
           "A ctypes ``void (*)(void*)`` is called with ``user_data``: an address, or bytes that are copied.")
       .def(
-          "record", [](Self self, const Event& event) { return EventRecordNode{self.record(event)}; },
+          "record",
+          [](Self self, const Event& event) { return from_new_node(EventRecordNode{self.record(event)}); },
           "event"_a, "Add a node that records ``event``.")
       .def(
-          "wait", [](Self self, const Event& event) { return EventWaitNode{self.wait(event)}; }, "event"_a,
-          "Add a node that waits for ``event``.")
-      .def("embed", &GraphPoint::embed, "child"_a,
-           "Add a copy of ``child``, which may have no allocations or conditionals.")
+          "wait",
+          [](Self self, const Event& event) { return from_new_node(EventWaitNode{self.wait(event)}); },
+          "event"_a, "Add a node that waits for ``event``.")
       .def(
-          "join", [](Self self, const nb::args& nodes) { return EmptyNode{self.join(to_nodes(nodes))}; },
+          "embed", [](Self self, const GraphDefinition& child) { return from_new_node(self.embed(child)); },
+          "child"_a, "Add a copy of ``child``, which may have no allocations or conditionals.")
+      .def(
+          "join",
+          [](Self self, const nb::args& nodes) {
+            return from_new_node(EmptyNode{self.join(to_nodes(nodes))});
+          },
           nb::sig("def join(self, *nodes: GraphNode) -> EmptyNode"),
           "Add an empty node that follows ``nodes`` too.")
       .def("allocate", allocate, "size"_a, nb::kw_only(), "device"_a.none() = nb::none(),
            "memory_type"_a.none() = "device", "peer_access"_a.none() = nb::none(),
            "Add a node that allocates at its ``dptr`` in each launch. The memory is yours to free.")
       .def(
-          "deallocate", [](Self self, AddressLike dptr) { return self.deallocate(to_address(dptr, "dptr")); },
+          "deallocate",
+          [](Self self, AddressLike dptr) {
+            return from_new_node(self.deallocate(to_address(dptr, "dptr")));
+          },
           "dptr"_a, "Add a node that frees what a graph has allocated.")
       .def(
           "if_then",
-          [](Self self, const GraphCondition& condition) { return IfNode{self.if_then(condition)}; },
+          [](Self self, const GraphCondition& condition) {
+            return from_new_node(IfNode{self.if_then(condition)});
+          },
           "condition"_a, "Add a node whose body runs if the condition is not zero.")
       .def(
           "if_else",
-          [](Self self, const GraphCondition& condition) { return IfElseNode{self.if_else(condition)}; },
+          [](Self self, const GraphCondition& condition) {
+            return from_new_node(IfElseNode{self.if_else(condition)});
+          },
           "condition"_a, "Add a node that runs its first body if the condition is not zero, else its second.")
       .def(
           "while_loop",
-          [](Self self, const GraphCondition& condition) { return WhileNode{self.while_loop(condition)}; },
+          [](Self self, const GraphCondition& condition) {
+            return from_new_node(WhileNode{self.while_loop(condition)});
+          },
           "condition"_a, "Add a node whose body runs for as long as the condition is not zero.")
       .def(
           "switch",
           [](Self self, const GraphCondition& condition, IntLike count) {
-            return SwitchNode{self.switch_(condition, to_unsigned(count.object, "count"))};
+            return from_new_node(SwitchNode{self.switch_(condition, to_unsigned(count.object, "count"))});
           },
           "condition"_a, "count"_a,
           "Add a node that runs the body which the condition numbers, if there is one.");
@@ -151,7 +167,8 @@ void bind_graph_definition(nb::module_& module) {
                                            "A graph that is defined node by node, and keeps what they use.")
       .def(nb::init<>())
       .def(
-          "empty", [](Self self) { return EmptyNode{self.empty()}; }, "Add a node that does nothing.")
+          "empty", [](Self self) { return from_new_node(EmptyNode{self.empty()}); },
+          "Add a node that does nothing.")
       .def(
           "create_condition",
           [](Self self, IntLike default_value) {

@@ -4,6 +4,7 @@
 #include "bindings/base/fields.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/code/arguments.hpp"
+#include "bindings/graph/node_objects.hpp"
 #include "tenure/graph_builder.hpp"
 
 namespace tenure::python {
@@ -32,7 +33,7 @@ using PathLike = Raw<kPathName>;
 using CompleteOptionsLike = Raw<kCompleteOptionsName>;
 using PrintOptionsLike = Raw<kPrintOptionsName>;
 
-// Returns a Python object of the class that matches the node's type.
+// Returns the node's Python object, which is of the class that matches the node's type.
 nb::object from_node(const GraphNode& node);
 std::vector<GraphNode> to_nodes(nb::handle nodes);
 // Converts a Buffer, an array, or an address that `owner` may keep valid. `what` is "dst" or "src".

@@ -5,6 +5,7 @@
 
 #include "bindings/base/imports.hpp"
 #include "bindings/graph/graph.hpp"
+#include "graph/edges.hpp"
 
 namespace tenure::python {
 namespace {
@@ -16,6 +17,7 @@ template <class Node, class Base = GraphNode>
 nb::class_<Node, Base> bind_node(nb::module_& module, const char* name, const char* doc) {
   auto type = bind_handle<Node, Base>(module, name, doc);
   refuse_construction(type, "a GraphDefinition's methods");
+  unregister_on_dealloc(type);
   return type;
 }
 
@@ -102,6 +104,18 @@ void bind_base(nb::module_& module) {
           },
           nb::sig("def neighbors(node: GraphNode, forward: bool, /) -> list[GraphNode]"),
           "What succ, or else pred, holds now.")
+      .def(
+          "count_neighbors",
+          [](Self node, bool forward) {
+            return node.is_valid() ? detail::count_neighbors(node, side_of(forward)) : 0;
+          },
+          "How many nodes succ, or else pred, holds now.")
+      .def(
+          "has_neighbor",
+          [](Self node, bool forward, Self other) {
+            return node.is_valid() && detail::has_neighbor(node, side_of(forward), other);
+          },
+          "Whether succ, or else pred, holds the other node now.")
       .def(
           "connect",
           [](Self node, bool forward, nb::handle others) {

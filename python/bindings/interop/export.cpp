@@ -57,8 +57,20 @@ ExportOptions export_options(Residence actual, std::optional<std::intptr_t> stre
   return {.stream = reinterpret_cast<CUstream>(stream.value_or(0)), .residence = wanted};
 }
 
-nb::object dlpack(nb::handle self, std::optional<std::intptr_t> stream, std::optional<Pair> max_version,
-                  std::optional<Pair> device, std::optional<bool> copy) {
+constexpr auto kPairName = nb::detail::const_name("tuple[int, int]");
+using PairLike = Raw<kPairName>;
+
+std::optional<Pair> to_pair(PairLike value, const char* what) {
+  std::optional<Pair> pair;
+  if (!nb::try_cast(value.object, pair))
+    throw_python_error("ExchangeTypeError", cat(what, " must be a tuple of two integers or None"));
+  return pair;
+}
+
+nb::object dlpack(nb::handle self, std::optional<std::intptr_t> stream, PairLike version, PairLike dl_device,
+                  std::optional<bool> copy) {
+  const std::optional<Pair> max_version = to_pair(version, "max_version");
+  const std::optional<Pair> device = to_pair(dl_device, "dl_device");
   if (stream && *stream < -1)
     throw std::invalid_argument(cat("stream must be a stream's handle or -1, got ", *stream));
   if (copy == true) throw nb::buffer_error("an export makes no copy; use copy_to() first");
@@ -205,8 +217,8 @@ void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
 template <class T>
 void def_exports() {
   extend<T>()
-      .def("__dlpack__", dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
-           "dl_device"_a = nb::none(), "copy"_a = nb::none(),
+      .def("__dlpack__", dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a.none() = nb::none(),
+           "dl_device"_a.none() = nb::none(), "copy"_a = nb::none(),
            "A DLPack capsule that keeps the memory. ``stream`` waits for the work that was given it.")
       .def("__dlpack_device__", dlpack_device, "DLPack's type and number of the device that has the memory.")
       .def_prop_ro("__cuda_array_interface__", cuda_array_interface,

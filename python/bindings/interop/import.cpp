@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
+#include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/lifetime/collector.hpp"
 #include "interop/dlpack.hpp"
@@ -86,7 +87,7 @@ struct Interface {
     const auto width = static_cast<std::int64_t>(layout.type.size());
     for (std::int64_t& stride : layout.strides) {
       if (stride % width != 0)
-        throw nb::buffer_error("the array's strides are not multiples of its item size");
+        throw_python_error("ExchangeValueError", "the array's strides are not multiples of its item size");
       stride /= width;
     }
     const bool has_fields =
@@ -137,6 +138,8 @@ nb::tuple to_tuple(std::span<const std::int64_t> numbers, std::int64_t scale) {
   return nb::tuple(list);
 }
 
+MemoryView adopt_tensor(DLManagedTensorVersioned* tensor) { return adopt(tensor, nb::none()); }
+
 const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept {
   for (const auto& slot : g_exchanges) {
     const Exchange* known = slot.load(std::memory_order_acquire);
@@ -148,6 +151,7 @@ const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept {
 
 const DLPackExchangeAPI* find_exchange(PyTypeObject* type) {
   if (const DLPackExchangeAPI* known = known_exchange(type)) return known;
+  if (PyType_IsSubtype(type, type_of<MemoryView>()) != 0) return nullptr;
   const nb::object capsule =
       nb::getattr(reinterpret_cast<PyObject*>(type), "__dlpack_c_exchange_api__", nb::none());
   constexpr const char* kName = "dlpack_exchange_api";
@@ -191,7 +195,13 @@ MemoryView import_dlpack(nb::handle object, ArrayConsumer& consumer) {
   using namespace nb::literals;
   const nb::object device = object.attr("__dlpack_device__")();
   const auto number = [&](int index) { return static_cast<int>(nb::int_(nb::object(device[index]))); };
-  const Residence residence = residence_of(number(0), number(1));
+  const Residence residence = [&] {
+    try {
+      return residence_of(number(0), number(1));
+    } catch (const std::invalid_argument& error) {
+      throw_python_error("ExchangeValueError", error.what());
+    }
+  }();
   // Producers of host memory, pinned too, insist that there is no stream.
   const bool on_stream =
       residence.kind == Residence::Kind::device || residence.kind == Residence::Kind::managed;

@@ -24,7 +24,10 @@ inline bool is_memory_view(nb::handle object) { return nb::isinstance<MemoryView
 // Returns a tuple of the numbers, each multiplied by `scale`.
 nb::tuple to_tuple(std::span<const std::int64_t> numbers, std::int64_t scale = 1);
 
-// Returns the type's table of DLPack's C exchange API, or null if the type has none.
+// Takes over a tensor that no Python object stands for.
+MemoryView adopt_tensor(DLManagedTensorVersioned* tensor);
+
+// Returns the type's table of DLPack's C exchange API, or null if the type has none or is our own.
 const DLPackExchangeAPI* find_exchange(PyTypeObject* type);
 // Returns the table only if find_exchange() has found it before. It calls no Python code.
 const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept;

@@ -78,7 +78,7 @@ void construct(MemoryView* self, nb::handle object, ConsumerLike stream) {
 }
 
 MemoryView from_buffer(nb::pointer_and_handle<Buffer> buffer, Numbers shape, std::optional<Numbers> strides,
-                       std::optional<std::size_t> itemsize, nb::handle dtype, bool is_readonly) {
+                       std::optional<std::size_t> itemsize, nb::handle dtype, nb::handle is_readonly) {
   if (dtype.is_none() && !itemsize) throw std::invalid_argument("either itemsize or dtype must be specified");
   const ElementType element =
       dtype.is_none() ? ElementType{DataType::opaque(*itemsize), nb::none()} : to_element_type(dtype);
@@ -88,7 +88,7 @@ MemoryView from_buffer(nb::pointer_and_handle<Buffer> buffer, Numbers shape, std
   if (strides && strides->size() != shape.size())
     throw std::invalid_argument(
         cat("the strides ", to_text(*strides), " do not go with the shape ", to_text(shape)));
-  Layout layout{element.type, std::move(shape), strides.value_or(Numbers()), 0, is_readonly};
+  Layout layout{element.type, std::move(shape), strides.value_or(Numbers()), 0, is_true(is_readonly)};
   return {StridedView(*buffer.p, std::move(layout)), nb::borrow(buffer.h), element.dtype,
           strides.has_value()};
 }
@@ -203,7 +203,7 @@ void bind_arrays_view(nb::module_& module) {
       .def_static(
           "from_cuda_array_interface", from_object<Protocol::cuda_interface>, "obj"_a, stream_ptr,
           "View an array through ``__cuda_array_interface__``, with ``stream_ptr`` as in from_dlpack().")
-      .def_static("from_any_interface", from_object<Protocol::any>, "obj"_a, stream_ptr,
+      .def_static("from_any_interface", from_object<Protocol::any>, "obj"_a.none(), stream_ptr,
                   "View an array through DLPack if it has that, else through ``__cuda_array_interface__``.")
       .def_static(
           "from_array_interface",
@@ -222,7 +222,7 @@ void bind_arrays_view(nb::module_& module) {
           "copy_from",
           [](const MemoryView& self, const MemoryView& other, StreamLike stream, nb::handle,
              std::optional<bool> blocking) { copy(self, other, stream, blocking); },
-          "other"_a, "stream"_a, "allocator"_a.none() = nb::none(), "blocking"_a = nb::none(),
+          "other"_a, "stream"_a.none(), "allocator"_a.none() = nb::none(), "blocking"_a = nb::none(),
           "Copy from a dense view of the same shape, strides and type. No allocator is ever needed.\n\n"
           "Unless ``blocking`` says otherwise, it waits for the stream if either view is on the host.")
       .def(

@@ -7,6 +7,7 @@
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/memory/memory_resource.hpp"
+#include "ipc/shared_event.hpp"
 #include "tenure/ipc.hpp"
 
 namespace tenure::python {
@@ -177,6 +178,7 @@ void bind_sharing(nb::module_& module) {
   bind_descriptor<IpcEventDescriptor>(module, "IPCEventDescriptor",
                                       "Names an event to other processes, without keeping it alive.");
   def_pickling<Event>();
+  module.def("_is_imported_event", detail::is_imported);
   extend<Event>()
       .def_prop_ro("ipc_descriptor", &Event::ipc_descriptor, "What another process imports it from.")
       .def_static(

@@ -51,9 +51,9 @@ void bind_device_pool(nb::module_& module) {
                                                .max_size = to_size(options.attr("max_size"), "max_size")});
             remember_memory_resource(self.h, *self.p);
           },
-          "device_id"_a, "options"_a.none() = nb::none(),
+          "device_id"_a.none(), "options"_a.none() = nb::none(),
           nb::sig(
-              "def __init__(self, device_id: Device | int, "
+              "def __init__(self, device_id: Device | int | None, "
               "options: tenure.DeviceMemoryResourceOptions | dict[str, typing.Any] | None = None) -> None"))
       .def_prop_rw(
           "peer_accessible_by",

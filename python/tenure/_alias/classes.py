@@ -13,6 +13,7 @@ from typing import Any
 
 import tenure
 from tenure import _core
+from tenure._alias.names import rename_classes
 
 # Clients compare these classes' handles with those of cuda.bindings, which never equal an int.
 _HANDLE_TYPES = {
@@ -38,7 +39,7 @@ def _handle_type(name: str) -> Callable[[int], object]:
 
 def resolve_handle_types() -> None:
     if "cuda.bindings.driver" in sys.modules:
-        for name in _HANDLE_TYPES.values():
+        for name in [*_HANDLE_TYPES.values(), "CUgraphNodeType"]:
             _handle_type(name)
 
 
@@ -54,6 +55,27 @@ def _retype_handle(owner: Any, type_name: str) -> None:
         return None if value is None else _handle_type(type_name)(value)
 
     owner.handle = owner._handle = property(handle, doc=plain.__doc__)
+
+
+def _retype_node_type(owner: Any) -> None:
+    plain = owner.type
+
+    def node_type(self: object) -> object:
+        value, kind = plain.__get__(self), _handle_type("CUgraphNodeType")
+        return value if value is None or kind is int else kind(int(value))
+
+    owner.type = property(node_type, doc=plain.__doc__)
+
+
+def _hide_if_imported(name: str) -> None:
+    """cuda.core does not know where an event of another process lives, and its users test for None."""
+    plain = getattr(tenure.Event, name)
+
+    def place(self: tenure.Event) -> object:
+        value = plain.__get__(self)
+        return None if _core._is_imported_event(self) else value
+
+    setattr(tenure.Event, name, property(place, doc=plain.__doc__))
 
 
 class Layout:
@@ -105,6 +127,10 @@ def adapt() -> None:
     for name, type_name in _HANDLE_TYPES.items():
         if hasattr(getattr(_core, name, None), "handle"):
             _retype_handle(getattr(_core, name), type_name)
+    _retype_node_type(_core.GraphNode)
+    for name in ("context", "device"):
+        _hide_if_imported(name)
+    rename_classes()
     _core.StridedMemoryView._layout = property(Layout)  # type: ignore[attr-defined]
     # cuda.core's pickles name _reduce_helper, and clients keep those pickles in their caches on disk.
     for name in ("_init", "_reduce_helper"):

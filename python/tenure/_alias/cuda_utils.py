@@ -4,12 +4,13 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from tenure._errors import CUDAError, NVRTCError
+from tenure._errors import CUDAError, CUDAOutOfMemoryError, NVRTCError
 from tenure._tuples import ComputeCapability
 
-__all__ = ["CUDAError", "ComputeCapability", "NVRTCError", "handle_return"]
+__all__ = ["CUDAError", "CUDAOutOfMemoryError", "ComputeCapability", "NVRTCError", "handle_return"]
 
 _BINDINGS = ("driver", "nvrtc", "runtime")
+_OUT_OF_MEMORY = 2  # In both CUresult and cudaError_t.
 
 
 def __getattr__(name: str) -> Any:
@@ -52,4 +53,5 @@ def handle_return(result: tuple[Any, ...], handle: object = None) -> Any:
         _, description = __getattr__("driver").cuGetErrorString(status)
     else:
         _, description = __getattr__("runtime").cudaGetErrorString(status)
-    raise CUDAError(f"{status.name}: {(description or b'unknown error').decode()}", int(status))
+    error = CUDAOutOfMemoryError if int(status) == _OUT_OF_MEMORY else CUDAError
+    raise error(f"{status.name}: {(description or b'unknown error').decode()}", int(status))

@@ -1,5 +1,6 @@
 """The modules of cuda.core, each made on import as a facade over Tenure's."""
 
+import re
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -28,6 +29,7 @@ _SOURCES: dict[str, tuple[str, ...]] = {
     **_PUBLIC,
     **dict.fromkeys(_PRIVATE.split(), _EVERYTHING),
     **dict.fromkeys(("_utils", "_utils.cuda_utils"), ("tenure._alias.cuda_utils",)),
+    "_dlpack": ("tenure._alias.dlpack",),
     "_version": (),
 }
 
@@ -59,6 +61,13 @@ class Finder:
     def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         key = _below_root(name)
         return ModuleSpec(name, cls, is_package=True) if key in _SOURCES else None  # type: ignore[arg-type]
+
+    @staticmethod
+    def find_distributions(context: object = None) -> list[object]:
+        """Answers only a question about cuda-core by name, so a list of the installed packages stays true."""
+        if re.sub("[-_.]+", "-", getattr(context, "name", None) or "").lower() != "cuda-core":
+            return []
+        return [import_module("tenure._alias.distribution").AliasDistribution(API_VERSION)]
 
     @staticmethod
     def create_module(spec: ModuleSpec) -> None:

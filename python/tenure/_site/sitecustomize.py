@@ -18,7 +18,7 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
 class _AliasFinder:
-    """Installs the alias when ``cuda.core`` is first imported."""
+    """Installs the alias when ``cuda.core`` is first imported, and until then tells its version."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -28,6 +28,14 @@ class _AliasFinder:
 
         _alias.install_as_cuda_core()
         return _alias.modules.Finder.find_spec(name)
+
+    @staticmethod
+    def find_distributions(context: object = None) -> list[object]:
+        if "core" not in (getattr(context, "name", None) or "").lower():
+            return []
+        from tenure._alias.modules import Finder
+
+        return [] if Finder in sys.meta_path else Finder.find_distributions(context)
 
 
 class _SimulatedRuntimeLoader(ExtensionFileLoader):

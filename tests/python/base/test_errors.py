@@ -20,7 +20,11 @@ def test_an_error_keeps_its_code_its_call_and_its_notes_in_a_copy(rig, clone):
         rig.device.create_stream()
     raised.value.__notes__ = ["a note"]
     error = clone(raised.value)
-    assert (type(error), error.code, error.call) == (tenure.CUDAError, 2, "cuStreamCreateWithPriority")
+    assert (type(error), error.code, error.call) == (
+        tenure.CUDAOutOfMemoryError,
+        2,
+        "cuStreamCreateWithPriority",
+    )
     assert str(error).startswith("cuStreamCreateWithPriority failed with CUDA_ERROR_OUT_OF_MEMORY: ")
     assert error.__notes__ == ["a note"]
 
@@ -126,3 +130,12 @@ def test_a_context_that_another_library_has_destroyed_takes_its_objects_quietly(
         print(settle() == [], rig.read(rig.filled(4)))
     """)
     assert (result.returncode, result.stdout, result.stderr) == (0, "709 True\nTrue {4}\n", "")
+
+
+def test_only_a_lack_of_memory_is_a_memory_error_too(rig):
+    with fail("cuStreamCreateWithPriority", "CUDA_ERROR_OUT_OF_MEMORY"), pytest.raises(MemoryError) as raised:
+        rig.device.create_stream()
+    assert (type(raised.value), raised.value.code) == (tenure.CUDAOutOfMemoryError, 2)
+    with fail("cuStreamCreateWithPriority", "CUDA_ERROR_UNKNOWN"), pytest.raises(tenure.CUDAError) as raised:
+        rig.device.create_stream()
+    assert not isinstance(raised.value, MemoryError)

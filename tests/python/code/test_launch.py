@@ -298,3 +298,12 @@ def test_an_over_aligned_struct_arrives_wherever_the_device_puts_it(rig, alignme
     rig.a.sync()
     assert rig.results() == {42}
     assert [info.size for info in kernel.arguments_info] == [8, alignment, 4]
+
+
+@pytest.mark.parametrize("form", ["init_value", "_ptr"])
+def test_occupancy_calls_a_function_in_either_form_of_the_bindings_wrapper(rig, form):
+    driver = pytest.importorskip("cuda.bindings.driver")
+    asked = []
+    function = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_int)(lambda block: asked.append(block) or block)
+    wrapper = driver.CUoccupancyB2DSize(**{form: ctypes.cast(function, ctypes.c_void_p).value})
+    assert rig.kernel("fill").occupancy.max_potential_block_size(wrapper, 0).max_block_size in asked

@@ -193,3 +193,12 @@ def test_a_kernel_loads_a_tile_through_a_map(rig, show):
         tensor_map.replace_address(view_of(rig.filled(7)))
         rig.a.sync()
         assert host(rig.result)[:8] == expected
+
+
+def test_the_rows_of_a_view_of_bytes_are_read_as_wider_elements(rig, show):
+    buffer = rig.filled(0)
+    typed = view_of(buffer).as_tensor_map((2, 4))
+    untyped = view_of(buffer, (8, 128), "uint8").as_tensor_map((2, 4), data_type="int32")
+    assert words(rig, show, untyped) == words(rig, show, typed)
+    with pytest.raises(ValueError, match="a row of 18 bytes does not divide into elements of 4"):
+        view_of(buffer, 18, "uint8").as_tensor_map((4,), data_type="int32")
