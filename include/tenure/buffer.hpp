@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,11 +30,21 @@ class Buffer : public Handle {
  public:
   // Memory that `owner`, if any, keeps valid. The owner is let go when the buffer is released.
   static Buffer from_handle(CUdeviceptr address, std::size_t size, Owner owner = {});
+  // Memory within one of our objects, such as a variable of loaded code. It stays even if that is closed.
+  template <std::derived_from<Handle> Object>
+  static Buffer from_handle(CUdeviceptr address, std::size_t size, const Object& owner) {
+    return within(address, size, owner);
+  }
   // Memory that is released with resource->deallocate(address, size, stream).
   static Buffer from_handle(CUdeviceptr address, std::size_t size, std::shared_ptr<MemoryResource> resource,
                             const Stream& stream);
 
+  // The address. Work that is given it keeps the buffer, and from now on the memory outlasts what is queued,
+  // when the buffer is dropped, on every stream that we know other libraries to reach.
   CUdeviceptr handle() const;
+  // The address, for work on `stream` alone. It records the use as record_use() does, and so costs nothing on
+  // other streams. Throws for a bare handle or the per-thread default stream, unless that is capturing.
+  CUdeviceptr address_on(const Stream& stream) const;
   // The address as a pointer, for memory that the host can reach.
   template <class T = std::byte>
   T* data() const {
@@ -109,6 +120,7 @@ class Buffer : public Handle {
  private:
   void copy_from_host(std::span<const std::byte> source, const Stream& stream) const;
   void copy_to_host(std::span<std::byte> destination, const Stream& stream) const;
+  static Buffer within(CUdeviceptr address, std::size_t size, const Handle& owner);
 };
 
 }  // namespace tenure

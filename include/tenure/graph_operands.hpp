@@ -13,9 +13,9 @@ namespace tenure {
 
 // Memory that a node reads or writes, and what the node keeps for it.
 struct GraphOperand {
-  GraphOperand(const Buffer& buffer) : address(buffer.handle()), holder(buffer) {}
+  GraphOperand(const Buffer& buffer) : address(buffer.as_argument().integer), holder(buffer) {}
   GraphOperand(CUdeviceptr address, Buffer holder) : address(address), holder(std::move(holder)) {}
-  // Without an owner, the memory is the caller's to keep valid.
+  // Without an owner, the memory is the caller's to keep valid, unless it is in one of our buffers.
   GraphOperand(CUdeviceptr address, Owner owner = {}) : address(address) {
     if (owner)
       holder = Buffer::from_handle(0, 0, std::move(owner));  // Nothing is known of the memory's bounds.

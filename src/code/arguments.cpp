@@ -196,6 +196,8 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
     ++parameter;
   }
   operands_.truncate(operand);
+  find_addressed_buffers(kernel, arguments, addressed_);
+  for (Resource* buffer : addressed_.held()) operands_.push_back(buffer);
 }
 
 }  // namespace tenure::detail

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "code/address_arguments.hpp"
 #include "code/kernel.hpp"
 #include "tenure/argument.hpp"
 
@@ -16,12 +17,13 @@ class PackedArguments {
   PackedArguments(const PackedArguments&) = delete;
   PackedArguments& operator=(const PackedArguments&) = delete;
 
-  // The kernel, then the objects among its arguments.
+  // The kernel, then the objects among its arguments, then the buffers that they point into.
   std::span<Resource* const> operands() const noexcept { return {operands_.data(), operands_.size()}; }
   // A pointer to each value. The driver lays them out, since the layout depends on the device.
   void** pointers() noexcept { return pointers_.data(); }
 
  private:
+  AddressedBuffers addressed_;
   SmallVector<Resource*, 33> operands_;
   SmallVector<void*, 32> pointers_;
   SmallVector<std::byte, 4096 + sizeof(std::uint64_t)> bytes_;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "graph/node_ref.hpp"
+#include "lifetime/indirect_uses.hpp"
 #include "memory/pressure.hpp"
 #include "stream/stream.hpp"
 #include "tenure/graph.hpp"
@@ -107,7 +108,9 @@ void Executable::commit(const Update& update, Garbage& garbage) {
     Resource* old = kept(slot);
     if (old == update.node_resources[at]) continue;
     for (const Use use : launches) {
-      if (old != nullptr) old->stamp(use);
+      if (old == nullptr || use.timeline->has_ended(use)) continue;
+      old->stamp(use);
+      IndirectUses::watch(*old);
     }
     garbage.emplace_back() = replace(slot, update.node_resources[at]);
   }
@@ -205,6 +208,7 @@ Graph instantiate(const NodeRef& ref, const GraphCompleteOptions& options) {
                        "the graph has a cycle");
     ContextState* context = context_of(table, ref.index);
     executable = make<Executable>(context != nullptr ? *context : context_for_node(), table);
+    IndirectUses::watch(*executable);
     const DriverScope scope(executable->context());
     if (Executable* last = table.last_executable; last != nullptr && !last->is_alive()) {
       const std::lock_guard lock(last->exec.mutex);

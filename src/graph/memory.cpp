@@ -42,6 +42,7 @@ class GraphAllocation final : public OwnedBuffer {
   }
 
   std::shared_ptr<MemoryResource> memory_resource() override { return allocator_.facade(); }
+  Ownership ownership() const noexcept override { return Ownership::graph; }
   void set_address(CUdeviceptr allocated) noexcept { address = unfreed_.address = allocated; }
 
   BuilderCapture* const capture;

@@ -136,6 +136,8 @@ NodeParams memcpy_params(ContextState* context, Operand dst, Operand src, std::s
   params.node_resources = make<NodeResources>(context, "memcpy");
   params.node_resources->keep_hold(std::move(dst.holder));
   params.node_resources->keep_hold(std::move(src.holder));
+  keep_buffers_at(*params.node_resources, dst.address);
+  keep_buffers_at(*params.node_resources, src.address);
   return params;
 }
 
@@ -161,6 +163,7 @@ NodeParams memset_params(ContextState* context, Operand dst, const MemsetPattern
   params.native.memset = {dst.address, pitch, value, element_size, width, height, context->handle()};
   params.node_resources = make<NodeResources>(context, "memset");
   params.node_resources->keep_hold(std::move(dst.holder));
+  keep_buffers_at(*params.node_resources, dst.address);
   return params;
 }
 

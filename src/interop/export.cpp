@@ -1,6 +1,7 @@
 #include "interop/export.hpp"
 
 #include "interop/export_record.hpp"
+#include "lifetime/indirect_uses.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure::detail {
@@ -57,11 +58,13 @@ Handle make_export(const Buffer& memory, const char* protocol) {
 bool hand_over(const Buffer& memory, StreamImpl& consumer) {
   const auto buffer = acquire<BufferImpl>(memory);
   Timeline& timeline = consumer.timeline();
+  const Uses indirect = IndirectUses::of(buffer->whole());
   bool pending = false;
   {
     const DriverScope scope(consumer.context());
     if (!timeline.is_capturing()) {
       pending = order_after(buffer->whole().uses(), consumer);
+      pending |= order_after(indirect, consumer);
     } else if (consumer.has_handle(CU_STREAM_LEGACY)) {
       // The legacy stream is in no capture itself, but any call on it would break a blocking stream's
       // capture.

@@ -90,6 +90,10 @@ std::size_t HolderGraph::void_references(std::size_t node) const {
 
 // A memory resource in the same garbage as its buffers must get the buffers back while it is still intact.
 void HolderGraph::finalize(std::size_t node) const noexcept {
+  // A stream's owner in the same garbage may destroy the stream, which no later drop may then ask about.
+  if (auto* stream = dynamic_cast<StreamImpl*>(nodes_[node].entry->resource);
+      stream != nullptr && stream->origin == StreamImpl::Origin::borrowed && stream->is_alive())
+    stream->timeline().set_presumption(Timeline::Presumption::none);
   if (nodes_[node].runs_user_code) Access::close_quietly(*nodes_[node].entry->resource);
 }
 

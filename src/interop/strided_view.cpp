@@ -85,8 +85,8 @@ StridedView detail::view_at(CUdeviceptr address, Layout layout, Residence reside
   const Extent extent = extent_of(layout.type, layout.shape, layout.strides);
   if (address == 0 && extent.size > 0) throw std::invalid_argument("the array has elements, but no memory");
   layout.offset = extent.before;
-  return {Buffer::from_handle(address - extent.before, extent.size, std::move(owner)), std::move(layout),
-          residence};
+  return {to_handle<Buffer>(make_borrowed(address - extent.before, extent.size, std::move(owner))),
+          std::move(layout), residence};
 }
 
 }  // namespace tenure

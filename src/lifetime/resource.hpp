@@ -68,6 +68,7 @@ class Resource {
   bool is_closed() const noexcept { return (state_.load() & kClosed) != 0; }
   bool has_open_handle() const noexcept { return open(state_.load()); }
   bool is_alive() const noexcept { return alive(state_.load()); }
+  bool is_released() const noexcept { return stage_.load(std::memory_order_relaxed) == Stage::released; }
   std::uint32_t hold_count() const noexcept { return holds(state_.load()); }
   [[noreturn]] void throw_closed() const;
 
@@ -89,6 +90,8 @@ class Resource {
   // lost. In a race with close(), either this returns false or the close sees the stamp.
   [[nodiscard]] bool stamp_if_open(Use use);
   Uses uses() const;
+  // Makes on_death() run at the resource's next death. The caller holds the resource.
+  void request_on_death() noexcept { wants_on_death_.store(true, std::memory_order_relaxed); }
 
   // The counting behind Hold. Only a caller that has a hold may add another.
   void add_hold() noexcept { note_touched(state_.fetch_add(kHold)); }
@@ -115,6 +118,8 @@ class Resource {
   // Runs when the user closes the resource, or drops its last handle while it still has holds. A resource
   // that is held by a cache of its own empties the cache here.
   virtual void on_last_handle() noexcept {}
+  // Runs once for each request_on_death(), before the stamps are read, and under no lock. It may add stamps.
+  virtual void on_death() noexcept {}
   // Not null for memory, which has rules of its own (block.hpp).
   virtual Block* as_block() noexcept { return nullptr; }
   // For a resource whose policy depends on whether the driver's object was made. Call it before the first
@@ -127,6 +132,7 @@ class Resource {
  private:
   friend struct Access;
   friend class Cache;
+  friend class IndirectUses;
   friend class ParkedHolders;
   friend class Reaper;
   friend class ResourceRegistry;
@@ -171,6 +177,7 @@ class Resource {
   std::atomic<Release> release_;
   const Visibility visibility_;
   std::atomic<Stage> stage_{Stage::held};
+  std::atomic<bool> wants_on_death_{false};
   mutable std::mutex mutex_;  // Guards uses_ and kept_.
   Uses uses_;                 // At most one for each timeline, the latest first.
   SmallVector<Resource*, 2> kept_;

@@ -140,6 +140,10 @@ void Retirement::run() noexcept {
 
 void Retirement::process(Resource& resource) noexcept {
   if (resource.release_policy() == Release::view) return finish(resource);
+  if (resource.wants_on_death_.load(std::memory_order_relaxed)) [[unlikely]] {
+    resource.wants_on_death_.store(false, std::memory_order_relaxed);
+    resource.on_death();
+  }
   if (park_if_pending(resource) || set_user_code_aside(resource) || try_cache(resource)) return;
   while (const std::optional<Use> obstacle = try_release(resource)) {
     if (!wait_if_asked(*obstacle)) return Reaper::get().park(resource, *obstacle);

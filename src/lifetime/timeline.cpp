@@ -30,6 +30,7 @@ Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing
   timeline.fencing_ = fencing;
   timeline.fences_each_operation_.store(fencing == Fencing::eager);
   timeline.exposed_.store(false);
+  timeline.presumption_.store(fencing == Fencing::late ? Presumption::all : Presumption::none);
   timeline.entered_capture_.store(false);
   timeline.failing_.store(false);
   timeline.failures_ = 0;

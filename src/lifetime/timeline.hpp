@@ -6,6 +6,7 @@
 #include <deque>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "driver/context_state.hpp"
@@ -37,8 +38,10 @@ class Timeline {
     ended,
     pending,    // This is the only answer that waiting changes.
     capturing,  // No fence covers the work, and none can be recorded until a capture ends.
-    unknown,    // The driver has failed to answer many times over.
+    unknown,    // The driver has failed to answer many times over, or a presumed use is overdue.
   };
+  // Which dying memory the work on an exposed stream is presumed to use.
+  enum class Presumption : std::uint8_t { none, host_memory, all };
 
   static Timeline& open(ContextState& context, CUstream stream, Fencing fencing);
   // Call it once all the work has ended, in a DriverScope, or once the context is lost.
@@ -84,7 +87,7 @@ class Timeline {
 
   // Asking the driver. A failure of the driver is reported as one warning. After a kernel's fault, everything
   // counts as ended.
-  Progress query_progress(std::uint64_t number, Effort effort) noexcept;
+  Progress query_progress(std::uint64_t number, Effort effort, bool presumed = false) noexcept;
   // Returns false if a capture is in the way, or the driver does not answer.
   bool wait(std::uint64_t number);
   // Makes the driver's own synchronization, unless that would wait. Also returns true if the use has ended.
@@ -115,6 +118,16 @@ class Timeline {
   // The driver has said that the stream is not capturing. Needs the submission mutex.
   void note_not_capturing() noexcept { entered_capture_.store(false, std::memory_order_relaxed); }
 
+  // Other libraries' work. See Note [Presumed uses] in timeline_presumed.cpp.
+  void set_presumption(Presumption presumption) noexcept { presumption_.store(presumption); }
+  // Returns a presumed use of all that is on the stream, unless the stream is idle or others cannot reach it.
+  std::optional<Use> presume_use(bool is_host_memory);
+  // Returns the latest presumed use, unless that is known to have ended.
+  std::optional<Use> pending_presumed_use() noexcept;
+  // For an allocation that is about to fail. Waits a bounded time for all presumed uses, and ends those that
+  // are left, with a warning. Returns true if any has ended, so that a drain may free more memory.
+  static bool override_presumed_uses();
+
  private:
   struct Fence {
     std::uint64_t number;
@@ -128,7 +141,7 @@ class Timeline {
   Timeline() = default;
 
   // These three need a DriverScope and mutex_.
-  Progress ask_driver(std::uint64_t number, Effort effort);
+  Progress ask_driver(std::uint64_t number, Effort effort, bool presumed = false);
   void poll_fences();
   void record_fence();
   // Needs mutex_.
@@ -137,6 +150,10 @@ class Timeline {
   void number_empty_operation(std::uint64_t number) noexcept;
   void raise_ended(std::uint64_t number) noexcept;
   void end_awaited_work() noexcept;
+  Timeline& presumed();
+  // These two are for a timeline of presumed uses.
+  Progress query_real_timeline(std::uint64_t number, Effort effort) noexcept;
+  bool is_overdue() const noexcept;
 
   // The first two are written under the submission mutex.
   std::atomic<std::uint64_t> numbered_{0};
@@ -159,6 +176,11 @@ class Timeline {
   std::mutex waits_mutex_;
   std::atomic<bool> has_waits_{false};
   std::vector<Wait> waits_;  // The latest for each source.
+
+  std::atomic<Presumption> presumption_{Presumption::none};
+  std::atomic<Timeline*> presumed_{nullptr};  // The timeline of this one's presumed uses, once it has any.
+  Timeline* real_ = nullptr;                  // Set only in a timeline of presumed uses, as is the next.
+  std::atomic<std::chrono::steady_clock::time_point> last_progress_{};
 };
 
 }  // namespace tenure::detail

@@ -30,8 +30,9 @@ bool is_done(Function& query, Object object) {
 
 }  // namespace
 
-Timeline::Progress Timeline::query_progress(std::uint64_t number, Effort effort) noexcept {
+Timeline::Progress Timeline::query_progress(std::uint64_t number, Effort effort, bool presumed) noexcept {
   if (has_ended(number)) return Progress::ended;
+  if (real_ != nullptr) return query_real_timeline(number, effort);
   const CleanupScope cleanup;
   const GilRelease gil_release;
   std::unique_lock lock(mutex_);
@@ -41,7 +42,7 @@ Timeline::Progress Timeline::query_progress(std::uint64_t number, Effort effort)
   try {
     if (stream_ != nullptr && context.alive()) {
       const DriverScope scope(&context);
-      progress = ask_driver(number, effort);
+      progress = ask_driver(number, effort, presumed);
       if (progress == Progress::ended) failing_.store(false);
     }
   } catch (const CudaError& error) {
@@ -66,7 +67,7 @@ Timeline::Progress Timeline::query_progress(std::uint64_t number, Effort effort)
   return progress;
 }
 
-Timeline::Progress Timeline::ask_driver(std::uint64_t number, Effort effort) {
+Timeline::Progress Timeline::ask_driver(std::uint64_t number, Effort effort, bool presumed) {
   // Where fences have failed, the stream is all that is left to ask. The two take turns, since the stream may
   // be what fails, and may never fall idle.
   const bool fenceless = failures_ % 2 == 1 && fencing_ == Fencing::late;
@@ -79,12 +80,14 @@ Timeline::Progress Timeline::ask_driver(std::uint64_t number, Effort effort) {
   number_empty_operation(number);
   const std::uint64_t covered = issued();
   if (covered < number) return Progress::pending;  // The driver does not have the work yet.
-  if ((effort == Effort::query || fenceless) && is_done(cu::StreamQuery, stream_.load())) {
+  // A late fence on the legacy stream would order the blocking streams, which a mere guess must not do.
+  const bool may_fence = !fenceless && !(presumed && fences_each_operation_.load());
+  if ((effort == Effort::query || !may_fence) && is_done(cu::StreamQuery, stream_.load())) {
     raise_ended(covered);
     return Progress::ended;
   }
   // Nobody polls at exit, and a stream that is stuck with a full queue would not take the fence.
-  if (fenceless || phase() != Phase::running) return Progress::pending;
+  if (!may_fence || phase() != Phase::running) return Progress::pending;
   record_fence();
   if (!is_capturing()) return Progress::pending;
   // Another library began a capture just then, which may have swallowed the fence. A query of that event

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "lifetime/foreign.hpp"
+#include "memory/buffer_owners.hpp"
 #include "tenure/memory_resource.hpp"
 
 namespace tenure {
@@ -21,6 +22,9 @@ class Borrowed final : public BufferImpl {
   }
   std::size_t bytes() const noexcept override { return size; }
   Owner owner() const override { return owner_ != nullptr ? owner_->object() : nullptr; }
+  Ownership ownership() const noexcept override {
+    return owner_ != nullptr ? Ownership::user : Ownership::none;
+  }
 
  private:
   Foreign* const owner_;
@@ -50,7 +54,7 @@ struct Placement {
                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
     std::array<void*, 3> values{&type, &managed, &device};
     const DriverScope scope;
-    cu::PointerGetAttributes(names.size(), names.data(), values.data(), buffer.handle());
+    cu::PointerGetAttributes(names.size(), names.data(), values.data(), peek<BufferImpl>(buffer).address);
     if (type == 0) device = -1;
   }
 };
@@ -59,6 +63,13 @@ struct Placement {
 
 Hold<BufferImpl> detail::make_slice(BufferImpl& buffer, std::size_t offset, std::size_t size) {
   return make<Slice>(buffer.whole(), buffer.address + offset, size);
+}
+
+Hold<BufferImpl> detail::make_borrowed(CUdeviceptr address, std::size_t size, Owner owner) {
+  if (owner) return make<Borrowed>(address, size, make<Foreign>("owner", std::move(owner)).get());
+  auto buffer = make<Borrowed>(address, size, nullptr);
+  if (size > 0) keep_buffers_at(*buffer, address);
+  return buffer;
 }
 
 OwnedBuffer::OwnedBuffer(ContextState* context, Release release, CUdeviceptr address, std::size_t size,
@@ -84,16 +95,39 @@ Timeline* OwnedBuffer::lasting_timeline() const noexcept {
 }
 
 Buffer Buffer::from_handle(CUdeviceptr address, std::size_t size, Owner owner) {
-  Hold<Foreign> held;
-  if (owner) held = make<Foreign>("owner", std::move(owner));
-  return to_handle<Buffer>(make<Borrowed>(address, size, held.get()));
+  auto buffer = make_borrowed(address, size, std::move(owner));
+  if (phase() != Phase::forked) expose_address(*buffer, Exposure::mapped);
+  return to_handle<Buffer>(std::move(buffer));
+}
+
+Buffer Buffer::within(CUdeviceptr address, std::size_t size, const Handle& owner) {
+  Buffer buffer = from_handle(address, size, std::make_shared<Handle>(owner));
+  keep_owner(buffer, owner);
+  return buffer;
 }
 
 CUdeviceptr Buffer::handle() const {
-  const auto& buffer = peek<BufferImpl>(*this);
+  auto& buffer = peek<BufferImpl>(*this);
   if (phase() == Phase::forked) throw_cuda_unusable();
   if (buffer.is_closed()) buffer.throw_closed();
+  if (buffer.exposure.load() < Exposure::shared) expose_address(*acquire_record(buffer), Exposure::shared);
   return buffer.address;
+}
+
+CUdeviceptr Buffer::address_on(const Stream& stream) const {
+  const auto buffer = acquire<BufferImpl>(*this);
+  const auto target = StreamImpl::resolve(stream);
+  if (target->origin == StreamImpl::Origin::bare && !target->timeline().is_capturing()) {
+    throw std::invalid_argument(
+        "address_on() cannot follow the later work on a stream that may be gone after this call. Wrap "
+        "another "
+        "library's stream with Device.create_stream(), or call record_use() after queueing the work");
+  }
+  record_unseen_use(*target, *buffer);
+  // The caller's work has to come after all that was submitted before.
+  (void)target->queue().flushed();
+  expose_address(*buffer, Exposure::mapped);
+  return buffer->address;
 }
 
 std::size_t Buffer::size() const noexcept { return is_closed() ? 0 : peek<BufferImpl>(*this).size; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lifetime/block.hpp"
+#include "memory/address_map.hpp"
 #include "stream/stream.hpp"
 #include "tenure/buffer.hpp"
 
@@ -10,8 +11,19 @@ namespace tenure::detail {
 // allocation.
 class BufferImpl : public Block {
  public:
+  // Who decides how long the memory lasts.
+  enum class Ownership : std::uint8_t {
+    allocator,  // One of ours, which takes the memory back at the buffer's death.
+    user,       // An owner, a parent or a user's memory resource, which may keep the memory for longer.
+    graph,
+    none,  // The buffer only names the memory.
+  };
+
   BufferImpl(ContextState* context, Release release, CUdeviceptr address, std::size_t size)
       : Block(context, release), address(address), size(size) {}
+  ~BufferImpl() override {
+    if (mapped_at != 0) forget_address(*this);
+  }
 
   const char* kind() const noexcept override { return "Buffer"; }
 
@@ -26,11 +38,23 @@ class BufferImpl : public Block {
   virtual std::shared_ptr<MemoryResource> memory_resource() { return nullptr; }
   virtual Owner owner() const { return nullptr; }
   virtual void set_deallocation_stream(const Stream& /*stream*/) {}
+  virtual Ownership ownership() const noexcept { return Ownership::user; }
 
   // Both are fixed from the time that there is a handle.
   CUdeviceptr address;
   std::size_t size;
+
+  // Only the address map writes these three. See Note [Addresses].
+  CUdeviceptr mapped_at = 0;
+  std::uint8_t mapped_group = 0;
+  std::atomic<Exposure> exposure{Exposure::none};
+
+ private:
+  void on_death() noexcept final { retire_address(*this, exposure.exchange(Exposure::none)); }
 };
+
+// A buffer over memory that `owner` keeps valid. Without an owner, it keeps our buffers at that address.
+Hold<BufferImpl> make_borrowed(CUdeviceptr address, std::size_t size, Owner owner);
 
 // A view of bytes that lie within `buffer`, which the caller holds.
 Hold<BufferImpl> make_slice(BufferImpl& buffer, std::size_t offset, std::size_t size);
@@ -42,6 +66,9 @@ class OwnedBuffer : public BufferImpl {
  public:
   std::size_t bytes() const noexcept final { return capacity_; }
   void set_deallocation_stream(const Stream& stream) final;
+  Ownership ownership() const noexcept override {
+    return release_policy() == Release::user_code ? Ownership::user : Ownership::allocator;
+  }
 
  protected:
   // `stream` is resolved, or a token where the memory has nothing to do with streams.

@@ -5,7 +5,7 @@
 
 namespace tenure::detail {
 
-void keep_owning_buffer(const Buffer& buffer, const Buffer& owner) {
+void keep_owner(const Buffer& buffer, const Handle& owner) {
   acquire<BufferImpl>(buffer)->keep_hold(acquire<Resource>(owner));
 }
 

@@ -6,9 +6,9 @@
 
 namespace tenure::detail {
 
-// Makes a buffer from Buffer::from_handle() keep the memory of `owner`, even after `owner` has been closed.
+// Makes a buffer from Buffer::from_handle() keep one of our own objects, even after that has been closed.
 // Throws if `owner` is closed already.
-void keep_owning_buffer(const Buffer& buffer, const Buffer& owner);
+void keep_owner(const Buffer& buffer, const Handle& owner);
 
 // A user's deallocate() is given the buffer's stream later, so a bare stream has to last until then. In that
 // case, and only then, this calls `stream_owner` and makes the buffer keep the result.

@@ -52,6 +52,12 @@ Hold<BufferImpl> adopt(const BuiltinMemoryResource& resource, CUdeviceptr addres
   return Hold<Allocator>::adopt(&allocator)->adopt(address, size, stream);
 }
 
+// The caller knows the address already, and may pass it as a number.
+Buffer mapped(Hold<BufferImpl> buffer) {
+  expose_address(*buffer, Exposure::mapped);
+  return to_handle<Buffer>(std::move(buffer));
+}
+
 }  // namespace
 
 void detail::mark_cached(BufferImpl& buffer, StreamImpl* stream, bool cached) noexcept {
@@ -73,13 +79,13 @@ Buffer Buffer::from_handle(CUdeviceptr address, std::size_t size, std::shared_pt
                            const Stream& stream) {
   if (!resource) throw std::invalid_argument("the memory resource is null");
   if (const auto* builtin = dynamic_cast<const BuiltinMemoryResource*>(resource.get())) {
-    return to_handle<Buffer>(adopt(*builtin, address, size, stream));
+    return mapped(adopt(*builtin, address, size, stream));
   }
   // Host memory needs no context, so a default stream may stay unresolved.
   auto target = acquire<StreamImpl>(stream);
   if (target->origin != StreamImpl::Origin::token || ContextState::current() != nullptr)
     target = StreamImpl::resolve(stream);
-  return to_handle<Buffer>(
+  return mapped(
       make<UserAllocation>(address, size, *make<Foreign>("MemoryResource", std::move(resource)), *target));
 }
 

@@ -59,7 +59,9 @@ void allocate_patiently(const Request& request, FunctionRef<void()> attempt) {
   reaper.drain();
   // A free that waits in a stream's order is not parked, but only its own pool can count on it.
   for (Timeline* timeline : Timeline::all()) timeline->wait(timeline->work_before_last_free());
-  if (!succeeds()) throw_out_of_memory(request);
+  if (succeeds()) return;
+  if (!Timeline::override_presumed_uses()) throw_out_of_memory(request);
+  allocate_patiently(request, attempt);
 }
 
 }  // namespace tenure::detail

@@ -53,6 +53,8 @@ class StreamImpl final : public Resource {
 
   const Origin origin;
   std::optional<bool> nonblocking;  // Known where we chose it.
+  // Set once another library may use the raw handle at any later time, so that it is never destroyed.
+  std::atomic<bool> keeps_handle_for_good{false};
   // Dead resources that later work on this stream may use at once.
   Cache cache;
 
@@ -60,6 +62,7 @@ class StreamImpl final : public Resource {
   void release() override;
   void release_without_context() override;
   void on_last_handle() noexcept override { cache.evict(); }
+  void on_death() noexcept override;
 
   CUstream handle_;
   std::optional<StreamQueue> queue_;

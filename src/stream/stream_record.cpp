@@ -8,6 +8,7 @@
 #include "base/spin_lock.hpp"
 #include "base/text.hpp"
 #include "lifetime/foreign.hpp"
+#include "lifetime/presumed_uses.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -113,7 +114,9 @@ StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Vi
     : Resource(context, origin == Origin::token ? Release::plain : Release::driver, visibility),
       origin(origin),
       cache(kCacheLimits, this),
-      handle_(handle) {}
+      handle_(handle) {
+  request_on_death();
+}
 
 StreamImpl::StreamImpl(StreamImpl& original)
     : Resource(original.context(), Release::view, Visibility::unlisted),
@@ -224,6 +227,10 @@ void StreamImpl::forget_shared(ContextState& context) {
   }
 }
 
+void StreamImpl::on_death() noexcept {
+  if (queue_) presume_last_use(*this, timeline());
+}
+
 void StreamImpl::release() {
   immortal<LastingStreams>().remove(*this);
   std::exception_ptr failure;
@@ -232,7 +239,7 @@ void StreamImpl::release() {
   } catch (...) {
     failure = std::current_exception();
   }
-  if (origin == Origin::created && handle_ != nullptr) cu::StreamDestroy(handle_);
+  if (origin == Origin::created && handle_ != nullptr && !keeps_handle_for_good) cu::StreamDestroy(handle_);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "driver/context_state.hpp"
+#include "lifetime/indirect_uses.hpp"
 #include "memory/buffer.hpp"
 
 namespace tenure {
@@ -50,13 +51,14 @@ class TensorMap final : public Resource {
 };
 
 void* checked_address(const StridedView& view) {
+  const CUdeviceptr address = acquire<BufferImpl>(view.buffer())->address + view.layout().offset;
   if (!view.residence().is_device_accessible())
     throw std::invalid_argument("a tensor map needs memory that the device can reach");
-  if (view.address() % kAlignment != 0) {
+  if (address % kAlignment != 0) {
     throw std::invalid_argument(
-        cat("a tensor map's address must be a multiple of ", kAlignment, ", got ", hex(view.address())));
+        cat("a tensor map's address must be a multiple of ", kAlignment, ", got ", hex(address)));
   }
-  return reinterpret_cast<void*>(view.address());
+  return reinterpret_cast<void*>(address);
 }
 
 int device_of(const StridedView& view, int otherwise) {
@@ -140,6 +142,7 @@ TensorMapDescriptor::TensorMapDescriptor(const StridedView& view, const TensorMa
     }
     cu::TensorMapEncodeTiled.check(code);
   }
+  IndirectUses::watch(*record);
   Access::adopt(*this, std::move(record));
 }
 
@@ -156,6 +159,7 @@ void TensorMapDescriptor::replace_address(const StridedView& view) {
         cat("the map covers ", old->span, " bytes, but the new memory has only ", span_of(view)));
   }
   auto record = make<TensorMap>(old->device, old->span, view);
+  IndirectUses::watch(*record);
   record->map = old->map;
   {
     const DriverScope scope(&ContextState::on_device(old->device));

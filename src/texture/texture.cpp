@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "lifetime/indirect_uses.hpp"
 #include "memory/buffer.hpp"
 #include "stream/stream.hpp"
 #include "texture/array.hpp"
@@ -125,6 +126,7 @@ TextureObject Device::create_texture_object(const ResourceDescriptor& resource,
   const CUDA_RESOURCE_DESC source = to_native(*this, resource, *memory);
   const CUDA_TEXTURE_DESC sampling = to_native(options);
   auto texture = make<Texture>(ContextState::on_device(id_), *memory);
+  if (dynamic_cast<const BufferImpl*>(&*memory) != nullptr) IndirectUses::watch(*texture);
   {
     const DriverScope scope(texture->context());
     cu::TexObjectCreate(&texture->handle, &source, &sampling, nullptr);

@@ -14,8 +14,8 @@ LAYERS = [
     "lifetime",
     "stream",
     "device",
-    "code",
     "memory",
+    "code",
     "interop",
     "ipc",
     "texture",
@@ -147,8 +147,6 @@ def test_a_folder_of_the_bindings_includes_only_its_own_layer_and_those_before_i
         ("base/imports.cpp", "lifetime/embedding.hpp"),
         ("base/interpreter.cpp", "lifetime/embedding.hpp"),
         ("base/interpreter.cpp", "lifetime/exit.hpp"),
-        # A launch reads a buffer's address inline.
-        ("code/arguments.cpp", "memory/buffer.hpp"),
         # The graph of holders has a rule for streams, so it cannot lie in the lifetime layer.
         ("lifetime/collector.cpp", "interop/holder_graph.hpp"),
     }

@@ -3,6 +3,7 @@
 
 #include "bindings/base/imports.hpp"
 #include "bindings/graph/graph.hpp"
+#include "bindings/interop/owners.hpp"
 #include "bindings/memory/buffer.hpp"
 
 namespace tenure::python {
@@ -69,7 +70,8 @@ GraphOperand to_operand(OperandLike value, nb::handle owner, const char* what) {
   }
   const CUdeviceptr address = to_address(object, what);
   if (nb::isinstance<Buffer>(owner)) return {address, nb::cast<const Buffer&>(owner)};
-  return {address, owner.is_none() ? Owner() : own(owner)};
+  // Nothing is known of the bounds of the owner's memory.
+  return owner.is_none() ? GraphOperand(address) : GraphOperand(address, borrow_from(0, 0, owner));
 }
 
 MemsetPattern to_pattern(nb::handle value) {

@@ -78,7 +78,8 @@ Buffer Operands::to_buffer(nb::handle object, const char* what, bool written) {
   if (!view->is_dense())
     throw std::invalid_argument(cat(what, " is ", describe_gaps(view->shape(), view->strides())));
   if (written && view->is_readonly()) throw std::invalid_argument(cat(what, " is a read-only array"));
-  if (borrow(object) != nullptr) return Buffer::from_handle(view->address(), view->buffer().size());
+  if (borrow(object) != nullptr)
+    return Buffer::from_handle(view->buffer().as_argument().integer, view->buffer().size());
   return view->buffer();
 }
 

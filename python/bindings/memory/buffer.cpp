@@ -6,6 +6,7 @@
 #include "bindings/base/imports.hpp"
 #include "bindings/interop/export.hpp"
 #include "bindings/interop/operands.hpp"
+#include "bindings/interop/owners.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "bindings/memory/bulk_transfers.hpp"
 #include "bindings/memory/memory_resource.hpp"
@@ -29,11 +30,7 @@ Buffer from_handle(AddressLike pointer, IntLike length, nb::handle resource, nb:
   if (resource.is_none()) {
     if (!stream.is_none())
       throw std::invalid_argument("a stream orders the call of mr.deallocate(), so it needs an mr");
-    Buffer buffer = Buffer::from_handle(address, size, owner.is_none() ? nullptr : own(owner));
-    // A Python reference to a Buffer would not keep close() from freeing its memory.
-    if (nb::isinstance<Buffer>(owner) && nb::inst_ready(owner))
-      detail::keep_owning_buffer(buffer, nb::cast<const Buffer&>(owner));
-    return buffer;
+    return borrow_from(address, size, owner);
   }
   if (!owner.is_none()) throw std::invalid_argument("give a buffer an owner or a memory resource, not both");
   if (stream.is_none())
@@ -134,7 +131,15 @@ void bind_buffer(nb::module_& module) {
           "Raises what fails during the call. With ``wait=True`` it first waits for pending work.")
       .def_prop_ro(
           "handle", [](const Buffer& self) { return self.is_closed() ? 0 : self.handle(); },
-          "Its address, or 0 once closed.")
+          "Its address, or 0 once closed.\n\n"
+          "Work that is given the address keeps the buffer. From now on the memory also outlasts what is\n"
+          "queued, when the buffer is dropped, on every stream that Tenure knows other libraries to reach.")
+      .def(
+          "address_on",
+          [](const Buffer& self, StreamLike stream) { return self.address_on(StreamArgument(stream)); },
+          "stream"_a,
+          "Its address, for work that another library will queue on ``stream``, or capture there.\n\n"
+          "The memory outlasts that work, and no other stream delays its release.")
       .def_prop_ro("size", &Buffer::size, "Its size in bytes, or 0 once closed.")
       .def_prop_ro(
           "memory_resource",
@@ -197,8 +202,9 @@ void bind_buffer(nb::module_& module) {
           },
           "stream"_a, "Choose the stream in whose order the memory is freed.");
   def_equality(type, [](const Buffer& self) { return detail::peek<detail::BufferImpl>(self).address; });
-  def_repr(type,
-           [](const Buffer& self) { return cat("ptr=", detail::hex(self.handle()), " size=", self.size()); });
+  def_repr(type, [](const Buffer& self) {
+    return cat("ptr=", detail::hex(self.as_argument().integer), " size=", self.size());
+  });
 }
 
 }  // namespace tenure::python
