@@ -1,6 +1,7 @@
 """Describes the public names of ``cuda.core``, whichever package that is, in one form."""
 
 import ast
+import contextlib
 import dataclasses
 import enum
 import importlib.util
@@ -74,7 +75,13 @@ def describe_api():
     for path in [*MODULES, *UNEXPORTED]:
         module = importlib.import_module(path)
         prefix = "" if path in UNEXPORTED else f"{path}.".removeprefix("cuda.core.")
-        for name in UNEXPORTED.get(path) or getattr(module, "__all__", None) or dir(module):
+        names = UNEXPORTED.get(path) or getattr(module, "__all__", None) or dir(module)
+        if path == "cuda.core.system":
+            # Tenure keeps what comes from NVML out of `import *`, and lists it once NVML's module is loaded.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("cuda.bindings.nvml")
+            names = {*names, *(name for name in dir(module) if name.endswith(("Error", "IS_COMPATIBLE")))}
+        for name in names:
             value = getattr(module, name)
             if isinstance(value, type):
                 api.update(describe_class(prefix + name, value))

@@ -19,9 +19,7 @@ from support import ON_SIMULATOR
 from tenure import _alias, _simulator
 
 HERE = Path(__file__).parent
-LEFT_OUT = re.compile(
-    r"GraphicsResource|Device\.to_system_device|system\.(?!get_num_devices|get_user_mode_driver_version)"
-)
+LEFT_OUT = re.compile("GraphicsResource")
 
 # One worker makes the two runs.
 pytestmark = pytest.mark.xdist_group("differential")

@@ -131,6 +131,11 @@ void bind_device(nb::module_& module) {
             if (t_scope != nullptr) delete std::exchange(t_scope, t_scope->outer);
           },
           nb::sig("def __exit__(self, *exception: object) -> None"))
+      .def(
+          "to_system_device",
+          [](nb::handle self) { return import_from("tenure.system", "_from_cuda_device")(self); },
+          nb::sig("def to_system_device(self) -> tenure.system.Device"),
+          "The same device as NVML sees it, for its load, clocks and temperature.")
       .def("__int__", &Device::device_id)
       .def(
           "__reduce__",

@@ -29,6 +29,8 @@ _SOURCES: dict[str, tuple[str, ...]] = {
     **_PUBLIC,
     **dict.fromkeys(_PRIVATE.split(), _EVERYTHING),
     **dict.fromkeys(("_utils", "_utils.cuda_utils"), ("tenure._alias.cuda_utils",)),
+    "system.typing": ("tenure.system.typing",),
+    "system.exceptions": ("tenure.system",),
     "_dlpack": ("tenure._alias.dlpack",),
     "_version": (),
 }
@@ -49,7 +51,8 @@ def _find(module: ModuleType, key: str, name: str) -> object:
     if name == "__all__" or not name.startswith("_"):
         # cuda.core.experimental had no module for graphs, so its root offers every name.
         for source in map(import_module, _EVERYTHING if module.__name__ == _OLD_ROOT else _SOURCES[key]):
-            if hasattr(source, name):
+            # For one of NVML's names, the error says what to install.
+            if key.startswith("system") or hasattr(source, name):
                 return getattr(source, name)
     raise AttributeError(f"module {module.__name__!r}, which is Tenure here, has no attribute {name!r}")
 
