@@ -86,6 +86,8 @@ Rules convert_rules();
 Rules copy_rules();
 Rules floating_rules();
 Rules integer_rules();
+Rules matrix_access_rules();
+Rules matrix_product_rules();
 Rules mbarrier_rules();
 Rules video_rules();
 

@@ -18,7 +18,8 @@ using Dim3 = std::array<std::uint32_t, 3>;
 
 constexpr std::uint64_t volume(const Dim3& shape) { return std::uint64_t{shape[0]} * shape[1] * shape[2]; }
 
-// PTX that is malformed, or that uses something the engine cannot run. The message has the line and the name.
+// PTX that is malformed, or that uses something outside its functions that the engine cannot run. The message
+// has the line and the name.
 class LoadError : public std::runtime_error {
  public:
   enum class Kind { malformed, unsupported };
@@ -43,6 +44,8 @@ struct KernelInfo {
   std::uint32_t max_threads = 0;  // From .maxntid; 0 without one.
   Dim3 required_block{};          // From .reqntid; zeros without one.
   Dim3 required_cluster{};        // From .reqnctapercluster; zeros without one.
+  // Why the kernel cannot be launched: it can reach something that the engine cannot run. Empty if it can be.
+  std::string refusal;
 };
 
 // A __device__, __constant__ or __managed__ variable. The driver gives each its own allocation.

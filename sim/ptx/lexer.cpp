@@ -62,7 +62,7 @@ void unsupported(std::uint32_t line, std::initializer_list<std::string_view> par
   refuse(LoadError::Kind::unsupported, line, parts);
 }
 
-Lexer::Lexer(std::string_view source) : source_(source) {
+Lexer::Lexer(std::string_view source, std::uint32_t first_line) : source_(source), line_(first_line) {
   if (source_.starts_with("\xEF\xBB\xBF")) source_.remove_prefix(3);
   while (source_.ends_with('\0')) source_.remove_suffix(1);
   next();
@@ -178,6 +178,15 @@ void Lexer::skip_line(std::uint32_t line) {
 void Lexer::skip_past(std::string_view text) {
   while (token_.kind != Token::end && token_.text != text) next();
   expect(text);
+}
+
+bool Lexer::skip_block() {
+  for (std::size_t depth = 1; depth != 0; next()) {
+    if (token_.kind == Token::end) return false;
+    if (token_.text == "{") ++depth;
+    if (token_.text == "}") --depth;
+  }
+  return true;
 }
 
 void Lexer::expected(std::string_view what) const {

@@ -27,7 +27,7 @@ struct Literal {
 
 class Lexer {
  public:
-  explicit Lexer(std::string_view source);
+  explicit Lexer(std::string_view source, std::uint32_t first_line = 1);
 
   const Token& peek() const { return token_; }
   std::uint32_t line() const { return token_.line; }
@@ -42,6 +42,8 @@ class Lexer {
   std::int64_t displacement();
   void skip_line(std::uint32_t line);
   void skip_past(std::string_view text);
+  // Skips past the brace that closes the current block. False where the text ends first.
+  bool skip_block();
   [[noreturn]] void expected(std::string_view what) const;
 
  private:

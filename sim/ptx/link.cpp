@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ptx/builtins.hpp"
+#include "ptx/device_runtime.hpp"
 #include "ptx/lexer.hpp"
 #include "ptx/program.hpp"
 
@@ -27,6 +28,13 @@ std::vector<std::uint32_t> reachable(const Program& program, std::uint32_t entry
     }
   }
   return found;
+}
+
+std::string refusal_of(const Program& program, const Kernel& kernel) {
+  for (std::uint32_t index : reachable(program, kernel.function)) {
+    if (!program.functions[index].refusal.empty()) return program.functions[index].refusal;
+  }
+  return {};
 }
 
 void lay_out_shared(const Program& program, Kernel& kernel, KernelInfo& info) {
@@ -72,11 +80,15 @@ void link(Program& program) {
   for (Function& function : program.functions) {
     if (!function.code.empty() || function.first_use == 0) continue;
     function.builtin = find_builtin(function);
-    if (!function.builtin)
+    if (function.builtin) continue;
+    if (!is_of_device_runtime(function.name))
       unsupported(function.first_use, {"unresolved external function '", function.name, "'"});
+    function.refusal = "PTX line " + std::to_string(function.first_use) + ": unsupported function '" +
+                       function.name + "' (the device runtime)";
   }
   for (std::size_t i = 0; i < program.kernels.size(); ++i) {
     lay_out_shared(program, program.kernels[i], program.kernel_infos[i]);
+    program.kernel_infos[i].refusal = refusal_of(program, program.kernels[i]);
   }
 }
 

@@ -30,6 +30,8 @@ class LoadedModule final : public Module {
   }
 
   std::optional<Fault> run(const Launch& launch, Machine& machine) const override {
+    if (const std::string& refusal = program_.kernel_infos.at(launch.kernel).refusal; !refusal.empty())
+      return Fault{Fault::Kind::illegal_instruction, refusal};
     return run_grid(program_, launch, machine);
   }
 

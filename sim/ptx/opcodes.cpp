@@ -14,9 +14,10 @@ using Table = std::unordered_map<std::string_view, Entry>;
 
 Table make_table() {
   Table table;
-  for (Rules rules : {access_rules(), atomic_rules(), barrier_rules(), bit_rules(), collective_rules(),
-                      compare_rules(), control_rules(), convert_rules(), copy_rules(), floating_rules(),
-                      integer_rules(), mbarrier_rules(), video_rules()}) {
+  for (Rules rules :
+       {access_rules(), atomic_rules(), barrier_rules(), bit_rules(), collective_rules(), compare_rules(),
+        control_rules(), convert_rules(), copy_rules(), floating_rules(), integer_rules(),
+        matrix_access_rules(), matrix_product_rules(), mbarrier_rules(), video_rules()}) {
     for (const Rule& rule : rules) {
       for (std::size_t begin = 0; begin < rule.names.size();) {
         const std::size_t end = std::min(rule.names.find(' ', begin), rule.names.size());
@@ -30,7 +31,7 @@ Table make_table() {
 }
 
 std::string_view explain(std::string_view name) {
-  if (position_in("mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix", name)) return " (tensor cores)";
+  if (position_in("wgmma tcgen05", name)) return " (asynchronous tensor cores)";
   if (position_in("tex tld4 txq suld sust sured suq", name)) return " (textures and surfaces)";
   return "";
 }

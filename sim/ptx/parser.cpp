@@ -1,6 +1,8 @@
 // Reads a module's directives and function bodies, in one pass.
 #include "ptx/declaration.hpp"
 #include "ptx/decoder.hpp"
+#include "ptx/device_runtime.hpp"
+#include "ptx/widened.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -18,10 +20,23 @@ class Parser {
       while (lexer_.peek().kind != Token::end && !(linked_ && lexer_.peek().text == ".version"))
         parse_directive();
     } while (lexer_.peek().kind != Token::end);
+    define_device_runtime();
     return std::move(program_);
   }
 
  private:
+  void define_device_runtime() {
+    // The loop counts, because parsing a definition may move the functions.
+    for (std::size_t i = 0, count = program_.functions.size(); i < count; ++i) {
+      const Function& function = program_.functions[i];
+      const std::string_view definition = device_runtime_definition(function.name);
+      if (!function.code.empty() || definition.empty()) continue;
+      // The definition's lines are numbered as if they stood where the function is first used.
+      lexer_ = Lexer(definition, function.first_use);
+      parse_directive();
+    }
+  }
+
   void parse_header() {
     lexer_.expect(".version");
     const std::string_view version = lexer_.peek().text;
@@ -207,7 +222,7 @@ class Parser {
 
     if (!function.code.empty()) malformed(line, {"'", name, "' is defined twice"});
     lexer_.expect("{");
-    parse_body();
+    parse_or_refuse_body();
     if (!is_kernel || scopes_.find(name).value_or(Symbol{}).index != index) return;
     info.name = name;
     info.parameters = function.signature.arguments;
@@ -216,6 +231,25 @@ class Parser {
     info.local_bytes = function.frame_bytes;
     program_.kernel_infos.push_back(std::move(info));
     program_.kernels.push_back({index, line});
+  }
+
+  // A function that cannot be run refuses only the kernels that can reach it.
+  void parse_or_refuse_body() {
+    const Lexer start = lexer_;
+    Function& function = scopes_.function();
+    opcodes_.clear();
+    try {
+      parse_body();
+      opcodes_.resize(function.code.size());
+      narrow_widened_loads(function, opcodes_, program_.constants);
+    } catch (const LoadError& error) {
+      lexer_ = start;
+      if (error.kind() != LoadError::Kind::unsupported || !lexer_.skip_block()) throw;
+      scopes_.abandon_function();
+      function.refusal = error.what();
+      function.code.clear();
+      decode({.opcode = "trap", .line = start.line()}, scopes_);
+    }
   }
 
   void parse_body() {
@@ -246,6 +280,8 @@ class Parser {
     require_known(statement);
     statement.arguments = parse_arguments(lexer_);
     decode(statement, scopes_);
+    opcodes_.resize(scopes_.function().code.size());
+    opcodes_.back() = statement.opcode;
   }
 
   void parse_label(std::string_view name, std::uint32_t line) {
@@ -270,6 +306,7 @@ class Parser {
   Program program_;
   Scopes scopes_;
   const bool linked_;
+  std::vector<std::string_view> opcodes_;  // Those of the current function's instructions.
 };
 
 }  // namespace

@@ -70,7 +70,7 @@ using Builtin = void (*)(Context&, const Call&, unsigned lane);
 struct Function {
   std::string name;
   Call signature;
-  std::vector<Instruction> code;  // Empty until defined; then ends in a return.
+  std::vector<Instruction> code;  // Empty until defined; then ends in a return or a trap.
   Builtin builtin = nullptr;
   std::vector<Call> calls;
   std::vector<std::uint32_t> labels;  // The code index of each label that a branch names.
@@ -80,6 +80,7 @@ struct Function {
   std::vector<std::uint32_t> callees;
   std::vector<std::uint32_t> shared_variables;
   std::uint32_t first_use = 0;  // A line; zero where nothing refers to the function.
+  std::string refusal;          // What in the function cannot be run. Its code is then only a trap.
   bool is_kernel = false;
   bool address_taken = false;
   bool calls_indirectly = false;

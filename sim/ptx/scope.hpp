@@ -36,6 +36,8 @@ class Scopes {
   void enter_function(std::uint32_t index);
   void open(std::uint32_t line);
   void close();
+  // Closes every scope of the function, whatever labels are still unknown.
+  void abandon_function() { scopes_.resize(1); }
 
   void declare(std::string_view name, Symbol symbol, std::uint32_t line);
   // `count` is the n of `%r<n>`. A register takes room only once it is used.

@@ -4,7 +4,7 @@ target_compile_definitions(conformance_support PRIVATE TENURE_SIM_PATH="$<TARGET
 
 # Passes unchanged on the driver that TENURE_DRIVER names.
 add_executable(conformance contexts.cpp streams.cpp waiting.cpp memory.cpp code.cpp capture.cpp graphs.cpp
-                           sharing.cpp faults.cpp)
+                           sharing.cpp faults.cpp older.cpp)
 # Does what is undefined on a GPU, so it always runs on the simulator.
 add_executable(simulator_test checker.cpp simulator.cpp)
 

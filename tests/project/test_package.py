@@ -24,7 +24,14 @@ extern "C" void drop() { buffer = {}; }
 """
 
 
-@pytest.mark.parametrize("name", ["_core.pyi", "py.typed", "lib/libtenure.so", "lib/libtenure_sim.so"])
+SIMULATOR_FILES = [
+    f"lib/simulator/{name}" for name in ("libcuda.so", "libcuda.so.1", "libtenure_sim_compilers.so")
+]
+
+
+@pytest.mark.parametrize(
+    "name", ["_core.pyi", "py.typed", "lib/libtenure.so", "lib/libtenure_sim.so", *SIMULATOR_FILES]
+)
 def test_the_package_has(name):
     assert (PACKAGE / name).is_file()
 

@@ -50,7 +50,10 @@ testing::AssertionResult faulted(const std::optional<Fault>& fault, Fault::Kind 
 testing::AssertionResult refused(std::string_view ptx, LoadError::Kind kind, int line,
                                  std::string_view text) {
   try {
-    Module::load(ptx);
+    const auto module = Module::load(ptx);
+    for (const KernelInfo& info : module->kernels()) {
+      if (!info.refusal.empty()) throw LoadError(LoadError::Kind::unsupported, info.refusal);
+    }
   } catch (const LoadError& error) {
     const std::string_view message = error.what();
     const bool matches = error.kind() == kind && message.find(text) != message.npos &&

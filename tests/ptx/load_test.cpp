@@ -78,8 +78,10 @@ TEST(Load, AcceptsDebugDirectives) {
 
 TEST(Load, RefusesWhatItCannotRunByName) {
   const Case cases[] = {
-      {"mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%rd1}, {%rd2};",
-       "m8n8k4.row.col.f64.f64.f64.f64' (tensor cores)"},
+      {"mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%rd1}, {%rd2};", "m8n8k4.row.col.f64.f64.f64.f64'"},
+      {"mma.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 {%r1};", "'mma.sync.aligned.m16n8k32"},
+      {"mma.sync.aligned.m16n8k16.col.row.f32.f16.f16.f32 {%r1};", "'mma.sync.aligned.m16n8k16.col"},
+      {"wgmma.fence.sync.aligned;", "'wgmma.fence.sync.aligned' (asynchronous tensor cores)"},
       {"tex.1d.v4.f32.s32 {%r1, %r2, %r3, %r4}, [%rd0, {%r0}];", "'tex.1d.v4.f32.s32' (textures"},
       {"cp.async.bulk.tensor.1d.shared::cluster.global [%r1], [%rd0, {%r0}];", "(TMA)"},
       {"frobnicate.b32 %r1;", "'frobnicate.b32'"},
@@ -97,6 +99,40 @@ TEST(Load, RefusesWhatItCannotRunByName) {
     EXPECT_TRUE(refused(kernel(text), kUnsupported, 6, message)) << text;
   EXPECT_TRUE(refused(module(".global .texref t;"), kUnsupported, 4, "'.texref'"));
   EXPECT_TRUE(refused(".version 9.0\n.target sm_90\n.address_size 32", kUnsupported, 3, ".address_size 64"));
+}
+
+TEST(Load, RefusesOnlyTheKernelsThatCanReachWhatItCannotRun) {
+  const auto loaded = Module::load(kernel("st.u32 [%rd0], 3;", R"(
+    .extern .func cudaLaunchDeviceV2();
+    .func bad() { bra end; { .reg .b32 x; suld.b.1d.b32.trap {x}, [x, {x}]; } end: ret; }
+    .func between() { call bad; }
+    .global .u64 pointer = bad;
+    .entry direct() { call between; }
+    .entry indirect() { .reg .b64 f; p: .callprototype _ (); ld.global.u64 f, [pointer]; call f, p; }
+    .entry launches() { call cudaLaunchDeviceV2; })"));
+  Device device;
+  const std::string_view causes[] = {"line 6: unsupported instruction 'suld", "'suld",
+                                     "line 11: unsupported function 'cudaLaunchDeviceV2'"};
+  for (std::size_t i = 0; i < 3; ++i)
+    EXPECT_TRUE(faulted(device.run(*loaded, {.kernel = i}), Fault::Kind::illegal_instruction, causes[i]));
+  EXPECT_TRUE(ran(device.run(*loaded, {.kernel = 3})));
+  EXPECT_EQ(device.memory[0], 3U);
+}
+
+TEST(Load, SuppliesTheDeviceRuntimesGridSynchronization) {
+  const std::string sync =
+      "{ .param .b32 n, r; .param .b64 h; call (h), cudaCGGetIntrinsicHandle, (n); "
+      "call (r), cudaCGSynchronize, (h, n); } ";
+  const std::string ptx =
+      kernel("red.add.u32 [%rd0], 1; " + sync + "ld.u32 %r1, [%rd0]; " + sync + "red.add.u32 [%rd0], %r1;",
+             ".extern .func (.param .b64 h) cudaCGGetIntrinsicHandle(.param .b32 s); "
+             ".extern .func (.param .b32 r) cudaCGSynchronize(.param .b64 h, .param .b32 f);");
+  for (const auto& loaded : {Module::load(ptx), Module::load_linked(ptx)}) {
+    Device device;
+    EXPECT_TRUE(ran(device.run(*loaded, {.grid = {2, 1, 2}, .block = {5, 8, 1}, .cooperative = true})));
+    EXPECT_EQ(device.memory[0], 160U + 160 * 160);
+    EXPECT_TRUE(faulted(device.run(*loaded), Fault::Kind::trap, "trap"));
+  }
 }
 
 TEST(Load, RefusesExternalNamesWhereTheyAreUsed) {

@@ -41,6 +41,9 @@ constexpr std::string_view kStatements[] = {
        [ dynamic + 16 ] , [ %rd0 ] , 32 , [ dynamic ] ;)",
     R"(alloca.u64 %rd1 , 24 , 16 ; ld.const.u64 %rd2 , [ table ] ; mapa.u64 %rd3 , %rd1 , 1 ;
        mov.u32 %r1 , %clock ;)",
+    R"(setp.lt.u32 %p1 , %r0 , 32 ; @ %p1 ldmatrix.sync.aligned.m8n8.x2.shared.b16 { %r1 , %r2 } , [ dynamic ] ;
+       @ %p1 mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 { %r1 , %r2 } , { %r1 , %r2 } , { %r0 } , { 0 , 0 } ;
+       @ %p1 wmma.load.a.sync.aligned.col.m8n32k16.s8 { %r3 } , [ %rd0 ] , 16 ;)",
 };
 
 // Words, and within opcodes the modifiers, which are what a mutation moves about.
@@ -73,6 +76,8 @@ std::string mutate(std::string_view text, std::span<const std::string_view> dono
 std::optional<Fault> run(const std::string& ptx) {
   const auto module = Module::load(ptx);
   if (module->kernels().empty()) return std::nullopt;
+  if (const std::string& refusal = module->kernels()[0].refusal; !refusal.empty())
+    throw LoadError(LoadError::Kind::unsupported, refusal);
   Device device;
   device.on_check = [] { return true; };
   return device.run(*module, {.block = {40, 1, 1}, .dynamic_shared_bytes = 64});

@@ -35,8 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     child = command(
         "run",
         run.main,
-        "run a Python program as python would",
-        usage="%(prog)s [--sim] [--leaks] [--as-cuda-core] (SCRIPT | -m MODULE) [ARGS ...]",
+        "run a Python program as python would, or a native one",
+        usage="%(prog)s [--sim] [--leaks] [--as-cuda-core] (SCRIPT | -m MODULE | PROGRAM) [ARGS ...]",
     )
     child.add_argument("--sim", action="store_true", help="put the simulator in the place of libcuda.so.1")
     child.add_argument("--leaks", action="store_true", help="print what is still alive at exit")

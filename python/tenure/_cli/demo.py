@@ -11,7 +11,7 @@ from contextlib import closing
 from operator import add
 
 import tenure
-from tenure import _core
+from tenure import _core, _simulator
 from tenure._cli.histogram import BINS, Histogram
 from tenure._cli.info import describe, print_row
 
@@ -105,6 +105,7 @@ def _load_driver() -> bool:
         reason = str(error).partition(":")[0]
         print(f"Running on the simulator ({reason}; 'tenure info' tells more).", flush=True)
         os.environ["TENURE_DRIVER"] = "sim"
+        _simulator.keep_devices_visible(os.environ)
         path, _ = _core.driver_info()
     return os.path.basename(path) == "libtenure_sim.so"
 

@@ -123,7 +123,11 @@ CUresult cuInit(unsigned flags) {
   if (is_forked_child()) return api([] {});
   if (flags) return remember({CUDA_ERROR_INVALID_VALUE, "the flags must be 0"}, __func__);
   if (!settings().problem.empty()) return remember({CUDA_ERROR_INVALID_VALUE, settings().problem}, __func__);
-  if (settings().devices == 0) return remember({CUDA_ERROR_NO_DEVICE, "TENURE_SIM_DEVICES is 0"}, __func__);
+  if (settings().devices == 0) {
+    const char* why = settings().installed == 0 ? "TENURE_SIM_DEVICES is 0"
+                                                : "CUDA_VISIBLE_DEVICES hides every simulated device";
+    return remember({CUDA_ERROR_NO_DEVICE, why}, __func__);
+  }
   Phase expected = Phase::fresh;
   if (phase.compare_exchange_strong(expected, Phase::initialized)) {
     pthread_atfork(nullptr, nullptr, [] { phase.store(Phase::forked); });

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "driver/base/visible.hpp"
+
 namespace sim {
 namespace {
 
@@ -42,7 +44,9 @@ void print(const std::string& finding) { std::fprintf(stderr, "tenure simulator:
 
 Settings::Settings()
     : version(setting("TENURE_SIM_DRIVER_VERSION", 13000, 11030, 13990, problem)),
-      devices(setting("TENURE_SIM_DEVICES", 2, 0, max_devices, problem)),
+      installed(setting("TENURE_SIM_DEVICES", 2, 0, max_devices, problem)),
+      visible(visible_devices(installed)),
+      devices(visible.size()),
       memory(setting("TENURE_SIM_MEMORY", std::uint64_t{4} << 30, 1 << 20, std::uint64_t{1} << 40, problem)) {
 }
 

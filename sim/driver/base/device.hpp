@@ -24,6 +24,8 @@ struct Settings {
   Settings();
   std::string problem;  // Why cuInit fails.
   int version;
+  int installed;
+  std::vector<int> visible;  // For each ordinal, the device's index among the installed ones.
   int devices;
   std::size_t memory;
 };

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "driver/base/device.hpp"
+#include "driver/base/visible.hpp"
 
 using namespace sim;
 
@@ -125,7 +126,8 @@ constexpr Attribute attributes[] = {
 };
 #undef A
 
-int bus_of(CUdevice device) { return device_at(device).ordinal + 1; }
+int installed_index(CUdevice device) { return settings().visible[device_at(device).ordinal]; }
+int bus_of(CUdevice device) { return bus_of_installed(installed_index(device)); }
 
 }  // namespace
 
@@ -157,10 +159,7 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
-  return api([&] {
-    std::memcpy(arg(uuid).bytes, "tenure-simulate", sizeof(uuid->bytes));
-    uuid->bytes[15] = static_cast<char>(bus_of(device));
-  });
+  return api([&] { arg(uuid) = uuid_of_installed(installed_index(device)); });
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {

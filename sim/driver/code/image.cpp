@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "driver/code/binary.hpp"
+
 namespace sim {
 namespace {
 
@@ -17,32 +19,17 @@ constexpr int architecture = 90;
 // PTX by the bytes of the binary that stands for it.
 using Attachments = std::unordered_map<std::string, std::shared_ptr<const std::string>>;
 
-struct FatHeader {
+// What nvcc's host code passes in the place of a fat binary.
+struct FatWrapper {
   std::uint32_t magic;
-  std::uint16_t version;
-  std::uint16_t header_size;
-  std::uint64_t size;
+  std::uint32_t version;
+  const char* image;
 };
 
-template <class Header>
-Header header_of(const char* image) {
-  Header header{};
-  std::memcpy(&header, image, sizeof(header));
-  return header;
-}
+bool is_binary(const char* image) { return is_elf(image) || is_fat(image); }
 
-bool is_elf(const char* image) { return std::strncmp(image, ELFMAG, SELFMAG) == 0; }
-bool is_fat(const char* image) { return std::strncmp(image, "\x50\xed\x55\xba", 4) == 0; }
-
-// What a binary says of its own size.
-std::size_t size_of(const char* image) {
-  if (is_fat(image)) {
-    const auto header = header_of<FatHeader>(image);
-    return header.header_size + header.size;
-  }
-  const auto header = header_of<Elf64_Ehdr>(image);
-  return std::max<std::size_t>({sizeof(header), header.e_shoff + header.e_shnum * header.e_shentsize,
-                                header.e_phoff + header.e_phnum * header.e_phentsize});
+bool is_whole_binary(const char* image, std::size_t size) {
+  return image && size >= sizeof(Elf64_Ehdr) && is_binary(image) && size_of(image) <= size;
 }
 
 // A cubin may have been assembled from PTX for an earlier one.
@@ -52,24 +39,36 @@ int architecture_of(const char* cubin, int otherwise) {
   return static_cast<int>((header.e_ident[EI_ABIVERSION] >= 8 ? header.e_flags >> 8 : header.e_flags) & 0xFF);
 }
 
-// The sizes of attached binaries, so that we trust no header that is unlike all of theirs.
+// The sizes of attached binaries, so that no other binary is copied and hashed.
 struct Sizes : std::unordered_set<std::size_t> {};
 
 std::shared_ptr<const std::string> attached_to(const char* image) {
   const auto& attachments = immortal<Attachments>();
   const std::size_t size = size_of(image);
   const auto found = immortal<Sizes>().contains(size) ? attachments.find({image, size}) : attachments.end();
-  if (found != attachments.end()) return found->second;
+  return found != attachments.end() ? found->second : nullptr;
+}
+
+// The PTX that was attached to a binary, or else the PTX that it holds.
+std::shared_ptr<const std::string> ptx_of(const char* image) {
+  if (auto attached = attached_to(image)) return attached;
+  // Decompressing may load a library, and the dynamic loader's lock must not be taken under ours.
+  const Unlocked unlocked;
+  const std::string_view bytes(image, size_of(image));
+  std::string held = is_fat(image) ? ptx_in_fatbin(bytes, architecture) : ptx_in_cubin(bytes);
+  if (!held.empty()) return std::make_shared<const std::string>(std::move(held));
   fail(CUDA_ERROR_NO_BINARY_FOR_GPU,
        text("the simulator runs PTX, and this ", is_fat(image) ? "fat binary" : "cubin",
-            " came with no PTX; load PTX instead, or compile the source in this process"));
+            " came with no PTX; load PTX instead, compile with -lineinfo, or compile the source in this "
+            "process under 'tenure run --sim'"));
 }
 
 }  // namespace
 
 std::shared_ptr<const ptx::Module> load_image(const void* bytes) {
   const char* image = &arg(static_cast<const char*>(bytes));
-  const auto attached = is_elf(image) || is_fat(image) ? attached_to(image) : nullptr;
+  if (std::strncmp(image, "\xb1\x43\x62\x46", 4) == 0) image = &arg(header_of<FatWrapper>(image).image);
+  const auto attached = is_binary(image) ? ptx_of(image) : nullptr;
   const std::string_view source = attached ? std::string_view(*attached) : image;
   require(source.find(".version") != std::string_view::npos, "the image is neither PTX nor a cubin",
           CUDA_ERROR_INVALID_IMAGE);
@@ -82,7 +81,7 @@ std::shared_ptr<const ptx::Module> load_image(const void* bytes) {
     fail(malformed ? CUDA_ERROR_INVALID_PTX : CUDA_ERROR_NOT_SUPPORTED, error.what());
   }
   const int target = is_elf(image) ? architecture_of(image, module->target()) : module->target();
-  if (attached ? target != architecture : target > architecture) {
+  if (is_elf(image) ? target != architecture : target > architecture) {
     fail(attached ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_ERROR_INVALID_PTX,
          text("the code is for sm_", target, ", and the device is sm_", architecture));
   }
@@ -98,9 +97,8 @@ std::string read_image(const char* path) {
     image.append(piece.data(), std::fread(piece.data(), 1, piece.size(), file));
   }
   std::fclose(file);
-  const bool binary = is_elf(image.c_str()) || is_fat(image.c_str());
-  require(!binary || (image.size() >= sizeof(Elf64_Ehdr) && size_of(image.data()) <= image.size()),
-          "the file is truncated", CUDA_ERROR_INVALID_IMAGE);
+  require(!is_binary(image.c_str()) || is_whole_binary(image.c_str(), image.size()), "the file is truncated",
+          CUDA_ERROR_INVALID_IMAGE);
   return image;
 }
 
@@ -113,12 +111,27 @@ extern "C" [[gnu::visibility("default")]] CUresult tenureSimAttachPtx(const void
                                                                       const char* ptx) {
   if (is_forked_child()) return api([] {});
   const auto* image = static_cast<const char*>(bytes);
-  if (!image || !ptx || size < sizeof(Elf64_Ehdr) || !(is_elf(image) || is_fat(image)) ||
-      size_of(image) > size) {
+  if (!ptx || !is_whole_binary(image, size)) {
     return remember({CUDA_ERROR_INVALID_VALUE, "it takes a whole cubin and its PTX"}, __func__);
   }
   const std::lock_guard lock(driver_lock());
   immortal<Sizes>().insert(size_of(image));
   immortal<Attachments>()[{image, size_of(image)}] = std::make_shared<const std::string>(ptx);
   return CUDA_SUCCESS;
+}
+
+// Gives `receive` the PTX that would run for a binary. Needs no cuInit either.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimFindPtx(const void* bytes, size_t size,
+                                                                    void (*receive)(void*, const char*),
+                                                                    void* receiver) {
+  if (is_forked_child()) return api([] {});
+  const auto* image = static_cast<const char*>(bytes);
+  if (!receive || !is_whole_binary(image, size)) return CUDA_ERROR_INVALID_VALUE;
+  try {
+    const std::lock_guard lock(driver_lock());
+    receive(receiver, ptx_of(image)->c_str());
+    return CUDA_SUCCESS;
+  } catch (const Error& error) {
+    return error.code;
+  }
 }

@@ -5,7 +5,7 @@
 
 namespace sim {
 
-// Decodes PTX, or the PTX that was attached to a cubin. Lets go of the lock meanwhile.
+// Decodes PTX, or the PTX that a binary holds or was given. Lets go of the lock meanwhile.
 std::shared_ptr<const ptx::Module> load_image(const void* image);
 
 std::string read_image(const char* path);

@@ -146,6 +146,8 @@ KernelTask::KernelTask(const CUDA_KERNEL_NODE_PARAMS_v3& params, LaunchAttribute
       name_(intern(text("kernel ", entry_->info().name))) {
   require(!entry_->device || entry_->device == &context.device, "the function is another device's",
           CUDA_ERROR_INVALID_HANDLE);
+  if (const std::string& refusal = entry_->info().refusal; !refusal.empty())
+    fail(CUDA_ERROR_NOT_SUPPORTED, text("the simulator cannot run ", name_, ": ", refusal));
   check_shape(context);
   copy_arguments();
 
