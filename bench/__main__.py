@@ -13,7 +13,7 @@ from pathlib import Path
 import tenure
 from bench import growth, report, rows, timing
 
-OWN_CONTENDERS = ("Tenure", "Tenure C++", "C", "bare copy")
+OWN_CONTENDERS = ("Tenure", "Tenure C++", "C", "bare copy", "unbatched", "its graph")
 
 
 def machine() -> list[str]:

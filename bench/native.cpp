@@ -144,6 +144,13 @@ Error cpp_launch(const Launch* launches, int count) {
   return error_of([&] { launch_in_cpp(Launches(launches, count), 0); });
 }
 
+Error cpp_launch_batched(const Launch* launches, int count) {
+  return error_of([&] {
+    const tenure::BatchScope scope = cpp->streams[1].batch();
+    launch_in_cpp(Launches(launches, count), 1);
+  });
+}
+
 Error cpp_launch_threads(const Launch* launches, int count) {
   return error_of([&] { launch_on_threads(Launches(launches, count), launch_in_cpp); });
 }

@@ -7,6 +7,7 @@ Results = dict[str, Any]
 
 # The rows and the contenders of the README's table, with their labels there.
 SHORT_ROWS = {
+    "batch-loop": "Launch in a loop, with `stream.batch()`",
     "launch": "Launch, over 16 kernels and 64 buffers",
     "graph-launch": "Launch a graph, over 8 graphs",
     "capture": "Capture 1,000 different launches",

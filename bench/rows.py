@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import util
 
-from bench import peers, pipeline, transformer, work
+from bench import batching, peers, pipeline, transformer, work
 from bench.timing import Contender, Row, Stopwatch
 
 CORES = ("Tenure", "cuda.core")
@@ -83,6 +83,7 @@ def all_rows(small: bool) -> list[Row]:
         calls("allocate-one-size", "allocate and drop 1 MiB repeatedly",
               work.repeated_size, 1000, (*LAUNCHERS, "torch"), "CuPy"),
         *transformer.rows(small),
+        *batching.rows(small),
         pipeline.row(small),
         Row("import", "import", {name: partial(importing, module) for name, module in modules.items()},
             "cuda.core", most_rounds=3),

@@ -15,11 +15,13 @@ SOURCE = Path(__file__).with_name("kernels.cu").read_text()
 class CoreBackend:
     """Tenure or cuda.core."""
 
-    def __init__(self, peer: str) -> None:
+    def __init__(self, peer: str, batch: bool = False) -> None:
         core = peers.get(peer)
         self.api, self.code = core.api, core.compile(SOURCE)
         self.resource = core.device.memory_resource
-        self.stream = self.allocation_stream = core.device.create_stream()
+        self.stream = self.allocation_stream = core.device.create_stream(
+            options={"batch": True} if batch else None
+        )
         self.side_stream = core.device.create_stream()
         self.pinned = core.api.LegacyPinnedMemoryResource()
 

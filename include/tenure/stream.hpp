@@ -9,11 +9,15 @@
 
 namespace tenure {
 
+class BatchScope;
 class GraphBuilder;
+struct BatchCounters;
+struct BatchOptions;
 
 struct StreamOptions {
   bool nonblocking = true;      // Whether it runs independently of the legacy default stream.
   std::optional<int> priority;  // A lower number goes first. The default is the last.
+  bool batch = false;           // Whether it batches for its whole life, as it does in a BatchScope.
 };
 
 // A queue of work.
@@ -45,6 +49,12 @@ class Stream : public Handle {
   void wait(const Event& event) const;
   void wait(const Stream& other) const;
   void callback(HostFunction function) const;
+  // A scope in which the stream batches. The types are in tenure/stream_batch.hpp.
+  BatchScope batch() const;
+  BatchScope batch(const BatchOptions& options) const;
+  // Hands the work that batching holds back to the driver, without waiting for it.
+  void flush() const;
+  BatchCounters batch_counters() const;
   // A builder that captures this stream.
   GraphBuilder create_graph_builder() const;
 

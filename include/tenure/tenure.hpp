@@ -21,6 +21,7 @@
 #include "tenure/program_cache.hpp"
 #include "tenure/stream.hpp"
 #include "tenure/stream_allocator.hpp"
+#include "tenure/stream_batch.hpp"
 #include "tenure/strided_view.hpp"
 #include "tenure/system.hpp"
 #include "tenure/tensor_map.hpp"

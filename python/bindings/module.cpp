@@ -4,6 +4,7 @@
 #define TENURE_PARTS(X) \
   X(device)             \
   X(stream)             \
+  X(batching)           \
   X(memory_resource)    \
   X(buffer)             \
   X(dtypes)             \

@@ -3,6 +3,8 @@
 from tenure._core import (
     LEGACY_DEFAULT_STREAM,
     PER_THREAD_DEFAULT_STREAM,
+    BatchCounters,
+    BatchScope,
     Buffer,
     Context,
     Device,
@@ -92,6 +94,8 @@ def __dir__() -> list[str]:
 __all__ = [
     "LEGACY_DEFAULT_STREAM",
     "PER_THREAD_DEFAULT_STREAM",
+    "BatchCounters",
+    "BatchScope",
     "Buffer",
     "CUDAError",
     "CUDAOutOfMemoryError",

@@ -10,10 +10,12 @@ class StreamOptions:
     Attributes:
         nonblocking: Whether the stream runs independently of the legacy default stream.
         priority: A lower number goes first. The default is the last.
+        batch: Whether it batches for its whole life, as it does inside ``with stream.batch():``.
     """
 
     nonblocking: bool = True
     priority: int | None = None
+    batch: bool = False
 
 
 @dataclass

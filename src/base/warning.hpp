@@ -11,4 +11,21 @@ void warn(const std::string& message) noexcept;
 // "<doing> failed: <what the error says>".
 void warn(std::string_view doing, const std::exception_ptr& error) noexcept;
 
+// Gives a warning when it is destroyed, if it has a failure by then. Declare it before taking a lock.
+class DeferredWarning {
+ public:
+  explicit DeferredWarning(const char* doing) noexcept : doing_(doing) {}
+  DeferredWarning(const DeferredWarning&) = delete;
+  DeferredWarning& operator=(const DeferredWarning&) = delete;
+  ~DeferredWarning() {
+    if (failure) [[unlikely]]
+      warn(doing_, failure);
+  }
+
+  std::exception_ptr failure;
+
+ private:
+  const char* doing_;
+};
+
 }  // namespace tenure::detail

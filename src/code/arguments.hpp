@@ -21,6 +21,10 @@ class PackedArguments {
   std::span<Resource* const> operands() const noexcept { return {operands_.data(), operands_.size()}; }
   // A pointer to each value. The driver lays them out, since the layout depends on the device.
   void** pointers() noexcept { return pointers_.data(); }
+  // The bytes that those point into.
+  std::span<const std::byte> values() const noexcept {
+    return {bytes_.data(), bytes_.size() - sizeof(std::uint64_t)};
+  }
 
  private:
   AddressedBuffers addressed_;

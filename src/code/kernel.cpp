@@ -5,6 +5,8 @@
 #include "base/text.hpp"
 #include "code/object_code.hpp"
 #include "driver/context_state.hpp"
+#include "lifetime/held_work.hpp"
+#include "stream/batch.hpp"
 #include "stream/synchronize.hpp"
 #include "tenure/device.hpp"
 
@@ -51,6 +53,7 @@ KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
       handle(handle),
       parameters(parameters_of(handle, kinds)),
       parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
+      has_own_code(library != nullptr),
       name_(std::move(name)) {
   if (library != nullptr) keep(*library);
 }
@@ -84,10 +87,12 @@ int KernelImpl::attribute(CUfunction_attribute attribute, int device) {
 }
 
 void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int value) {
+  issue_all_held_work();  // Those launches were checked against the old value.
   {
     const DriverScope scope(&ContextState::on_device(device));
     cu::KernelSetAttribute(attribute, value, handle, device);
   }
+  note_code_changed();
   const std::lock_guard lock(attributes_mutex_);
   attributes_[{device, attribute}] = value;
 }
@@ -136,7 +141,6 @@ KernelAttributes KernelAttributes::operator[](const Device& device) const {
     const auto self = acquire<Child<KernelImpl>>(*this);                                                     \
     return static_cast<type>(self->parent.attribute(CU_FUNC_ATTRIBUTE_##which, device_or_current(device_))); \
   }
-#include "stream/synchronize.hpp"
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
 

@@ -39,6 +39,7 @@ class KernelImpl final : public Resource {
   CUkernel const handle;
   const std::vector<Parameter> parameters;
   const std::size_t parameter_bytes;
+  const bool has_own_code;  // False for another library's kernel, which that library may unload.
 
  private:
   CUfunction look_up_function(ContextState& context);

@@ -17,7 +17,11 @@ using namespace detail;
   const NativeConfig native(config);
   const auto target = StreamImpl::resolve(stream);
   ContextState& context = *target->context();
-  const op::Launch launch{&native.config, code.function_in(context), packed.pointers()};
+  const op::Launch launch{&native.config,
+                          code.function_in(context),
+                          {packed.pointers(), arguments.size()},
+                          packed.values(),
+                          code.has_own_code ? code.handle : nullptr};
   try {
     target->queue().submit({launch, packed.operands()});
   } catch (const CudaError& error) {

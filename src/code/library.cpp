@@ -8,6 +8,7 @@
 #include "driver/library.hpp"
 #include "lifetime/cache.hpp"
 #include "platform/exit_barrier.hpp"
+#include "stream/batch.hpp"
 #include "stream/synchronize.hpp"
 
 namespace tenure::detail {
@@ -118,7 +119,9 @@ CudaError Library::explain(const CudaError& error) const {
 }
 
 void Library::release() {
-  if (handle != nullptr) cu::LibraryUnload(handle);
+  if (handle == nullptr) return;
+  note_code_changed();
+  cu::LibraryUnload(handle);
 }
 
 }  // namespace tenure::detail

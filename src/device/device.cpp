@@ -6,6 +6,7 @@
 #include "base/warning.hpp"
 #include "device/context.hpp"
 #include "lifetime/cache.hpp"
+#include "lifetime/held_work.hpp"
 #include "stream/event.hpp"
 #include "stream/stream.hpp"
 #include "stream/synchronize.hpp"
@@ -150,6 +151,7 @@ Event Device::create_event(const EventOptions& options) const {
 
 void Device::sync() const {
   ContextState& context = ContextState::on_device(id_);
+  issue_all_held_work();
   std::vector<Use> issued;
   for (Timeline* timeline : Timeline::all()) {
     // The number comes first: a timeline that changes streams in between has ended all that it had counted.

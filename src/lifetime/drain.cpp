@@ -3,6 +3,7 @@
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
 #include "lifetime/context_owner.hpp"
+#include "lifetime/held_work.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/snapshot.hpp"
 #include "lifetime/user_object.hpp"
@@ -63,6 +64,8 @@ std::vector<ResourceInfo> drain() {
   if (!may_release()) return {};
   require_cuda_usable();
   Reaper& reaper = Reaper::get();
+  issue_all_held_work();
+  if (HeldWork* held = HeldWork::get()) held->forget_graphs();
   reaper.drain();
   destroy_spare_events();
   warn_of_unraised_fault();

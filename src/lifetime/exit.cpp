@@ -5,6 +5,7 @@
 
 #include "driver/fault.hpp"
 #include "driver/library.hpp"
+#include "lifetime/held_work.hpp"
 #include "lifetime/reaper.hpp"
 #include "platform/exit_barrier.hpp"
 
@@ -48,6 +49,7 @@ bool driver_is_stuck() noexcept {
 void begin_exit() noexcept {
   watch_main_thread_exit();
   if (phase() != Phase::running || called_by_driver()) return;
+  if (HeldWork* held = HeldWork::get()) held->stop();
   Reaper& reaper = Reaper::get();
   reaper.stop(Phase::exiting);
   if (driver_is_stuck()) reaper.stop(Phase::ended);

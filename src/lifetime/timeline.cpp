@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
+#include "lifetime/held_work.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -15,6 +16,8 @@ struct Timelines {
 };
 
 }  // namespace
+
+constinit std::atomic<HeldWork*> HeldWork::instance{nullptr};
 
 Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing) {
   auto& timelines = immortal<Timelines>();
@@ -72,7 +75,8 @@ std::vector<Timeline*> Timeline::all() {
 
 bool Timeline::wait_for_all(Clock::duration limit) {
   std::vector<Use> pending;
-  for (Timeline* timeline : all()) pending.push_back({timeline, timeline->issued()});
+  for (Timeline* timeline : all())
+    pending.push_back({timeline, std::max(timeline->issued(), timeline->placed_.load())});
   const auto is_over = [](Use use) {
     return use.timeline->query_progress(use.number, Effort::query) != Progress::pending;
   };
@@ -92,7 +96,13 @@ std::uint64_t Timeline::take_number() noexcept {
 
 std::exception_ptr Timeline::mark_issued() noexcept {
   issued_.store(numbered(), std::memory_order_release);
+  placed_.store(numbered(), std::memory_order_release);
   return fences_each_operation_.load(std::memory_order_relaxed) ? fence_eagerly() : nullptr;
+}
+
+void Timeline::mark_held(std::uint64_t issued) noexcept {
+  issued_.store(issued, std::memory_order_release);
+  placed_.store(numbered(), std::memory_order_release);
 }
 
 // Does nothing if `number` is taken. If another thread is submitting, the next query tries again.
@@ -158,7 +168,7 @@ void Timeline::note_wait(std::uint64_t number, Use source) {
 }
 
 bool Timeline::is_ordered_after(Use use) noexcept {
-  if (use.timeline == this) return use.number <= issued();
+  if (use.timeline == this) return use.number <= std::max(issued(), placed_.load());
   if (!has_waits_.load()) return false;
   const std::lock_guard lock(waits_mutex_);
   return std::ranges::any_of(waits_, [&](const Wait& wait) {

@@ -32,7 +32,7 @@ class Timeline {
   enum class Effort : std::uint8_t {
     fence,  // Only see to it that a later poll can tell.
     poll,   // Ask the fences too.
-    query,  // Ask the stream itself before recording a new fence.
+    query,  // Issue held work, and ask the stream itself before recording a new fence.
   };
   enum class Progress : std::uint8_t {
     ended,
@@ -62,6 +62,13 @@ class Timeline {
   // The driver has all the numbered work. Returns the failure of an eager fence, to be reported once the
   // submission mutex is unlocked.
   [[nodiscard]] std::exception_ptr mark_issued() noexcept;
+  // All the numbered work has its place in the stream's order, but the driver has only that up to `issued`.
+  // The stream's batch holds the rest back.
+  void mark_held(std::uint64_t issued) noexcept;
+  bool has_held_work() const noexcept {
+    const std::uint64_t placed = placed_.load();
+    return placed > issued();
+  }
   // A synchronization has shown the work up to `number` to have ended.
   void mark_ended(std::uint64_t number) noexcept;
   std::uint64_t numbered() const noexcept { return numbered_.load(); }
@@ -155,8 +162,9 @@ class Timeline {
   Progress query_real_timeline(std::uint64_t number, Effort effort) noexcept;
   bool is_overdue() const noexcept;
 
-  // The first two are written under the submission mutex.
+  // The first three are written under the submission mutex.
   std::atomic<std::uint64_t> numbered_{0};
+  std::atomic<std::uint64_t> placed_{0};  // Work up to this number is issued or held.
   std::atomic<std::uint64_t> issued_{0};
   std::atomic<bool> exposed_{false};
   std::atomic<bool> entered_capture_{false};  // A call of ours may have left the stream capturing.

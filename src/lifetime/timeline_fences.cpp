@@ -4,6 +4,7 @@
 #include "base/wait.hpp"
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
+#include "lifetime/held_work.hpp"
 #include "lifetime/timeline.hpp"
 
 namespace tenure::detail {
@@ -33,6 +34,7 @@ bool is_done(Function& query, Object object) {
 Timeline::Progress Timeline::query_progress(std::uint64_t number, Effort effort, bool presumed) noexcept {
   if (has_ended(number)) return Progress::ended;
   if (real_ != nullptr) return query_real_timeline(number, effort);
+  if (effort == Effort::query && number > issued() && has_held_work()) HeldWork::get()->try_issue(*this);
   const CleanupScope cleanup;
   const GilRelease gil_release;
   std::unique_lock lock(mutex_);

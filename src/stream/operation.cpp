@@ -12,7 +12,7 @@ void issue(const op::Nothing& /*nothing*/, CUstream /*stream*/) {}
 void issue(const op::Launch& launch, CUstream stream) {
   CUlaunchConfig config = *launch.config;
   config.hStream = stream;
-  cu::LaunchKernelEx(&config, launch.function, launch.arguments, nullptr);
+  cu::LaunchKernelEx(&config, launch.function, launch.arguments.data(), nullptr);
 }
 
 void issue(const op::Copy& copy, CUstream stream) { cu::MemcpyAsync(copy.to, copy.from, copy.size, stream); }
@@ -109,8 +109,17 @@ const OperationRules& Operation::rules() const noexcept {
   return kByIndex[what.index()];
 }
 
-void Operation::issue(CUstream stream) const {
-  std::visit([stream](const auto& kind) { detail::issue(kind, stream); }, what);
+void Operation::issue(ContextState& context, CUstream stream) const {
+  const auto call = [&] { std::visit([stream](const auto& kind) { detail::issue(kind, stream); }, what); };
+  try {
+    call();
+  } catch (const CudaError& error) {
+    const auto code = static_cast<CUresult>(error.code());
+    if (code == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw_capture_invalidated(error.call().c_str());
+    if (!context.may_have_to_be_current(code)) throw;
+    const DriverScope scope(&context);
+    call();
+  }
 }
 
 }  // namespace tenure::detail

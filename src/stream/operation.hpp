@@ -15,7 +15,7 @@
 
 namespace tenure::detail {
 
-// How the queue treats one kind of operation. The defaults are those of a copy.
+// How the queue treats one kind of operation. The defaults suit most work.
 struct OperationRules {
   enum class Captured : std::uint8_t {
     as_node,
@@ -34,6 +34,10 @@ struct OperationRules {
   bool may_block = true;
   // Whether it may draw the stream into another stream's capture.
   bool may_join_capture = false;
+  // Whether a stream that batches may hold it back.
+  bool may_be_held = false;
+  // Whether the driver may get it before earlier work that is held back.
+  bool may_overtake = false;
 };
 
 namespace op {
@@ -50,18 +54,22 @@ struct Runs {
 
 // Calls no driver function. It is for its uses alone, such as those of another library's work.
 struct Nothing {
-  static constexpr Rules kRules{.captured = without_node, .needs_driver_scope = false};
+  static constexpr Rules kRules{.captured = without_node, .needs_driver_scope = false, .may_overtake = true};
 };
 
 struct Launch {
-  static constexpr Rules kRules{.needs_driver_scope = false};
+  static constexpr Rules kRules{.needs_driver_scope = false, .may_be_held = true};
   const CUlaunchConfig* config;  // Its stream is ignored.
   CUfunction function;
-  void** arguments;
+  std::span<void*> arguments;
+  // A launch can be held back only if it has the next two.
+  std::span<const std::byte> values = {};  // What `arguments` point into.
+  CUkernel kernel = nullptr;               // Null for code that somebody else may unload.
 };
 
 struct Copy {
-  static constexpr Rules kRules{};
+  static constexpr Rules kRules{.may_be_held = true};
+  bool operator==(const Copy&) const = default;
   CUdeviceptr to;
   CUdeviceptr from;
   std::size_t size;
@@ -81,11 +89,12 @@ struct BatchCopy {
 };
 
 struct Fill {
-  static constexpr Rules kRules{};
+  static constexpr Rules kRules{.may_be_held = true};
+  bool operator==(const Fill&) const = default;
   CUdeviceptr to;
   std::uint32_t value;
   std::size_t width;  // The bytes of one element: 1, 2 or 4.
-  std::size_t count;
+  std::size_t count;  // Of elements, and at least one.
 };
 
 // Prefetches ranges of managed memory, discards their contents, or does both.
@@ -145,7 +154,7 @@ struct WaitForWork {
 };
 
 struct Allocate {
-  static constexpr Rules kRules{.captured = never};
+  static constexpr Rules kRules{.captured = never, .may_overtake = true};
   CUmemoryPool pool;
   std::size_t size;
   CUdeviceptr* address;
@@ -182,8 +191,8 @@ struct Operation {
                    op::WaitForWork, op::Allocate, op::Free, op::GraphAllocate, op::GraphFree>;
 
   const OperationRules& rules() const noexcept;
-  // Makes the driver's call, and throws its failure. Only the queue calls this.
-  void issue(CUstream stream) const;
+  // Makes the driver's call, and throws its failure. Only the queue and its batch call this.
+  void issue(ContextState& context, CUstream stream) const;
 
   What what;
   // What has to outlast the operation. The caller has a handle to each, or holds it.

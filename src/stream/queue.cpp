@@ -6,6 +6,7 @@
 #include "base/warning.hpp"
 #include "lifetime/access.hpp"
 #include "lifetime/context_owner.hpp"
+#include "stream/batch.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -42,10 +43,27 @@ StreamQueue::StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fe
       context_owner_(owning_resource(context_)),
       handle_(handle) {}
 
+StreamQueue::~StreamQueue() = default;
+
+void StreamQueue::close() {
+  {
+    const GilRelease gil_release;
+    const std::lock_guard lock(timeline.submission_mutex);
+    batch_.reset();
+  }
+  timeline.close();
+}
+
 [[gnu::hot]] Receipt StreamQueue::submit(const Operation& operation) {
   require_cuda_usable();
   const OperationRules& rules = operation.rules();
   const GilRelease gil_release;
+  if (const auto* wait = std::get_if<op::WaitForWork>(&operation.what);
+      wait && wait->work.timeline->has_held_work())
+    HeldWork::get()->issue(*wait->work.timeline);
+  // These three have their effect once the queue is unlocked.
+  DeferredWarning fence_warning("recording the event that follows each operation on this stream");
+  DeferredWarning batch_warning(Batch::kIssuing);
   CaptureHolds holds;
   std::optional<DriverScope> scope;
   if (needs_driver_scope(rules)) {
@@ -63,18 +81,49 @@ StreamQueue::StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fe
     return {taken ? Outcome::captured : Outcome::declined};
   }
   if (operation.only_in != nullptr) return {Outcome::declined};
-  if (rules.is_work) return {Outcome::issued, stamp_and_issue(operation, lock)};
-  if (rules.may_join_capture) {
-    timeline.change_capture([&] { issue(operation); });
-  } else {
-    issue(operation);
+  if (!batch_) [[likely]]
+    return submit_uncaptured(operation, false, fence_warning);
+
+  const auto verdict = batch_->admit(operation);
+  const bool hold = verdict == BatchAdmission::Verdict::hold;
+  if (!hold && !rules.may_overtake) batch_->issue_all();
+  batch_warning.failure = batch_->take_failure();
+  const Receipt receipt = submit_uncaptured(operation, hold, fence_warning);
+  if (verdict == BatchAdmission::Verdict::first_of_kind)
+    batch_->note_accepted(std::get<op::Launch>(operation.what));
+  if (hold && !batch_warning.failure) batch_warning.failure = batch_->take_failure();
+  return receipt;
+}
+
+Receipt StreamQueue::submit_uncaptured(const Operation& operation, bool hold,
+                                       DeferredWarning& fence_warning) {
+  const OperationRules& rules = operation.rules();
+  if (!rules.is_work) {
+    rules.may_join_capture ? timeline.change_capture([&] { issue(operation); }) : issue(operation);
+    if (std::holds_alternative<op::Free>(operation.what)) timeline.note_free();
+    return {Outcome::issued, timeline.issued()};
   }
-  if (std::holds_alternative<op::Free>(operation.what)) timeline.note_free();
-  return {Outcome::issued, timeline.issued()};
+  // The number is counted even if something throws, since the stamps are there.
+  const auto count = [&] {
+    if (batch_ && !batch_->is_empty()) return batch_->mark_held();
+    fence_warning.failure = timeline.mark_issued();
+  };
+  const std::uint64_t number = timeline.take_number();
+  try {
+    stamp(operation, number);
+    hold ? batch_->hold(operation) : issue(operation);
+  } catch (...) {
+    if (batch_)
+      batch_->issue_all();  // The caller may have run out of memory, which the held work is keeping.
+    count();
+    throw;
+  }
+  count();
+  return {Outcome::issued, number};
 }
 
 // Once a turn has been found to last too long, later callers do not wait for it again.
-std::unique_lock<std::mutex> StreamQueue::lock_unless_held_up() {
+[[gnu::noinline]] std::unique_lock<std::mutex> StreamQueue::lock_unless_held_up() {
   std::unique_lock lock(timeline.submission_mutex, std::try_to_lock);
   const std::uint64_t turn = timeline.numbered() + 1;
   if (lock.owns_lock() || held_up_turn_.load(std::memory_order_relaxed) == turn) return lock;
@@ -100,38 +149,22 @@ bool StreamQueue::is_capturing() {
   return false;
 }
 
-std::uint64_t StreamQueue::stamp_and_issue(const Operation& operation, std::unique_lock<std::mutex>& lock) {
-  // The number counts as issued even if something throws, since the stamps are there.
-  const auto finish = [&] {
-    const std::exception_ptr failure = timeline.mark_issued();
-    lock.unlock();
-    if (failure) [[unlikely]]
-      warn("recording the event that follows each operation on this stream", failure);
-  };
-  const std::uint64_t number = timeline.take_number();
+void StreamQueue::stamp(const Operation& operation, std::uint64_t number) {
   // A stream that may be gone after this call cannot be asked later what others have queued.
   const bool open_ended =
       operation.reach != Reach::operation && timeline.fencing() == Timeline::Fencing::late;
-  try {
-    // The stream's own stamp keeps it, and so its timeline, until the work has ended.
-    stream_.stamp({&timeline, number, open_ended ? Reach::until_idle : Reach::operation});
-    // The default streams do not hold their context, so their work has to.
-    if (context_owner_ != nullptr) context_owner_->stamp({&timeline, number});
-    for (Resource* resource : operation.uses) {
-      if (!resource->stamp_if_open({&timeline, number, open_ended ? operation.reach : Reach::operation}))
-          [[unlikely]]
-        resource->throw_closed();
-    }
-    issue(operation);
-  } catch (...) {
-    finish();
-    throw;
+  // The stream's own stamp keeps it, and so its timeline, until the work has ended.
+  stream_.stamp({&timeline, number, open_ended ? Reach::until_idle : Reach::operation});
+  // The default streams do not hold their context, so their work has to.
+  if (context_owner_ != nullptr) context_owner_->stamp({&timeline, number});
+  for (Resource* resource : operation.uses) {
+    if (!resource->stamp_if_open({&timeline, number, open_ended ? operation.reach : Reach::operation}))
+        [[unlikely]]
+      resource->throw_closed();
   }
-  finish();
-  return number;
 }
 
-bool StreamQueue::try_capture(const Operation& operation, CaptureHolds& holds) {
+[[gnu::noinline]] bool StreamQueue::try_capture(const Operation& operation, CaptureHolds& holds) {
   if (operation.uses.empty() && operation.only_in == nullptr) {
     issue(operation);
     return true;
@@ -159,16 +192,37 @@ bool StreamQueue::try_capture(const Operation& operation, CaptureHolds& holds) {
 }
 
 void StreamQueue::issue(const Operation& operation) {
-  try {
-    operation.issue(handle_);
-  } catch (const CudaError& error) {
-    const auto code = static_cast<CUresult>(error.code());
-    if (code == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw_capture_invalidated(error.call().c_str());
-    if (!context_.may_have_to_be_current(code)) throw;
-    const DriverScope scope(&context_);
-    operation.issue(handle_);
-  }
+  operation.issue(context_, handle_);
   if (operation.rules().needs_driver_sync) needs_driver_sync_.store(true, std::memory_order_relaxed);
+}
+
+// The next operation or flush reports any failure of the held work.
+std::unique_lock<std::mutex> StreamQueue::pause() {
+  std::unique_lock lock(timeline.submission_mutex);
+  if (batch_) batch_->issue_all();
+  return lock;
+}
+
+void StreamQueue::begin_batching(BatchOptions options, bool can_batch) {
+  const GilRelease gil_release;
+  const std::lock_guard lock(timeline.submission_mutex);
+  if (!batch_) batch_ = std::make_unique<Batch>(timeline, handle_);
+  batch_->begin(options, can_batch);
+}
+
+void StreamQueue::end_batching(BatchOptions options) noexcept {
+  {
+    const GilRelease gil_release;
+    const std::lock_guard lock(timeline.submission_mutex);
+    batch_->end(options);
+  }
+  flushed();
+}
+
+BatchCounters StreamQueue::batch_counters() {
+  const GilRelease gil_release;
+  const std::lock_guard lock(timeline.submission_mutex);
+  return batch_ ? batch_->counters() : BatchCounters{};
 }
 
 void StreamQueue::begin_capture(Capture& capture, FunctionRef<void()> begin) {

@@ -1,18 +1,24 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 
+#include "lifetime/held_work.hpp"
 #include "lifetime/timeline.hpp"
 #include "stream/capture.hpp"
 #include "stream/operation.hpp"
+#include "tenure/stream_batch.hpp"
 
 namespace tenure::detail {
+
+class Batch;
+class DeferredWarning;
 
 // What became of an operation.
 struct Receipt {
   enum class Outcome : std::uint8_t {
-    issued,
+    issued,  // It is in the stream's order, though a batch may still hold it back.
     captured,
     declined,  // Nothing was done. That happens only where the operation itself says so.
   };
@@ -30,14 +36,21 @@ class StreamQueue {
   StreamQueue(Resource& stream, CUstream handle, Timeline::Fencing fencing);
   StreamQueue(const StreamQueue&) = delete;
   StreamQueue& operator=(const StreamQueue&) = delete;
+  ~StreamQueue();
+  // For the stream's release, once all its work has ended or its context is lost.
+  void close();
 
   // Locks the queue, stamps what the operation uses or hands that to the stream's capture, calls the driver,
   // and counts the operation as issued. Throws if a use is closed or the driver fails. Call it under no lock
   // but an event's.
   Receipt submit(const Operation& operation);
-  // The only other way to the raw handle, for a call that waits for the stream or asks about it. The driver
-  // has every operation that was submitted before.
-  CUstream flushed() const noexcept { return handle_; }
+  // The only other way to the raw handle, for a call that waits for the stream or asks about it. It first
+  // issues what the stream's batch holds back, so the driver has every operation that was submitted before.
+  CUstream flushed() noexcept {
+    if (timeline.has_held_work()) [[unlikely]]
+      HeldWork::get()->issue(timeline);
+    return handle_;
+  }
   // The raw handle for the user or another library, who may queue work or capture there from now on.
   CUstream expose() noexcept {
     timeline.expose();
@@ -53,13 +66,19 @@ class StreamQueue {
     return needs_driver_sync() && (needs_driver_sync_.exchange(false) || timeline.may_be_capturing());
   }
 
-  // Keeps operations out while a builder adds a node by hand. Take it without the interpreter's lock.
-  [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(timeline.submission_mutex); }
+  // Keeps operations out, with none held back, while a builder adds a node by hand. Take it without the
+  // interpreter's lock.
+  [[nodiscard]] std::unique_lock<std::mutex> pause();
   // Runs `begin`, which starts a capture of this stream, between two operations. `capture` must last until
   // end_capture(). Needs a DriverScope.
   void begin_capture(Capture& capture, FunctionRef<void()> begin);
   // Runs `end` between two operations. From then on the queue asks the driver whether the capture goes on.
   void end_capture(const Capture& capture, FunctionRef<void()> end);
+
+  // The stream batches between these two, which nest. See Note [Batching] in batch.hpp.
+  void begin_batching(BatchOptions options, bool can_batch);
+  void end_batching(BatchOptions options) noexcept;
+  BatchCounters batch_counters();
 
   Timeline& timeline;
 
@@ -69,7 +88,8 @@ class StreamQueue {
   bool needs_driver_scope(const OperationRules& rules) const;
   std::unique_lock<std::mutex> lock_unless_held_up();
   bool is_capturing();
-  std::uint64_t stamp_and_issue(const Operation& operation, std::unique_lock<std::mutex>& lock);
+  void stamp(const Operation& operation, std::uint64_t number);
+  Receipt submit_uncaptured(const Operation& operation, bool hold, DeferredWarning& fence_warning);
   bool try_capture(const Operation& operation, CaptureHolds& holds);
   void issue(const Operation& operation);
 
@@ -78,6 +98,8 @@ class StreamQueue {
   Resource* const context_owner_;  // Null unless we have created the context.
   CUstream const handle_;
   Capture* own_capture_ = nullptr;  // A builder's, which began here. Needs the submission mutex.
+  std::unique_ptr<Batch>
+      batch_;  // Null until the stream is first asked to batch. Needs the submission mutex.
   std::atomic<bool> needs_driver_sync_{false};
   std::atomic<std::uint64_t> held_up_turn_{0};  // One more than the number during which a caller gave up.
 };

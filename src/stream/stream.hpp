@@ -47,7 +47,12 @@ class StreamImpl final : public Resource {
   // The raw handle for the user or another library. It works on a record that is not resolved too.
   CUstream expose() noexcept;
 
-  // These two are only for a resolved stream.
+  // The record that an alias stands for. For any other record, that record itself.
+  StreamImpl& original() noexcept { return original_ != nullptr ? *original_ : *this; }
+
+  // The next three are only for a resolved stream. A stream cannot batch if it may be gone after a call, or
+  // if work on the legacy default stream has to follow its own.
+  bool can_batch();
   StreamQueue& queue() noexcept { return *queue_; }
   Timeline& timeline() const noexcept { return queue_->timeline; }
 

@@ -23,6 +23,12 @@ bool is_default(CUstream handle) {
   return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
 }
 
+// True if the environment variable is a number other than 0.
+bool is_set(const char* name) {
+  const char* setting = std::getenv(name);
+  return setting != nullptr && std::strtol(setting, nullptr, 10) != 0;
+}
+
 ContextState& context_of(CUstream handle) {
   CUcontext context = nullptr;
   cu::StreamGetCtx(handle, &context);
@@ -141,6 +147,8 @@ Hold<StreamImpl> StreamImpl::create(ContextState& context, const StreamOptions& 
   stream->queue_.emplace(*stream, stream->handle_, Timeline::Fencing::late);
   stream->nonblocking = options.nonblocking;
   immortal<LastingStreams>().add(*stream);
+  if (options.batch || (options.nonblocking && is_set("TENURE_BATCH")))
+    stream->queue().begin_batching({}, options.nonblocking);
   // A late fence on the legacy stream would make this one wait for every other that blocks.
   if (!options.nonblocking) legacy_stream(context)->timeline().fence_each_operation();
   return stream;
@@ -155,9 +163,19 @@ Hold<StreamImpl> StreamImpl::foreign(Origin origin, ContextState& context, CUstr
   return stream;
 }
 
+bool StreamImpl::can_batch() {
+  if (origin == Origin::bare || is_default(handle_)) return false;
+  if (nonblocking) return *nonblocking;
+  const DriverScope scope(context());
+  // A stream that is capturing cannot be asked for its flags.
+  unsigned flags = 0;
+  if (!timeline().is_capturing()) cu::StreamGetFlags(handle_, &flags);
+  return (flags & CU_STREAM_NON_BLOCKING) != 0;
+}
+
 CUstream StreamImpl::expose() noexcept {
   if (origin == Origin::token) return handle_;
-  return (original_ != nullptr ? original_ : this)->queue().expose();
+  return original().queue().expose();
 }
 
 Hold<StreamImpl> StreamImpl::resolve(const Stream& stream) {
@@ -235,7 +253,7 @@ void StreamImpl::release() {
   immortal<LastingStreams>().remove(*this);
   std::exception_ptr failure;
   try {
-    if (queue_) timeline().close();
+    if (queue_) queue_->close();
   } catch (...) {
     failure = std::current_exception();
   }
@@ -245,7 +263,7 @@ void StreamImpl::release() {
 
 void StreamImpl::release_without_context() {
   immortal<LastingStreams>().remove(*this);
-  if (queue_) timeline().close();
+  if (queue_) queue_->close();
 }
 
 Stream alias_of(StreamImpl& stream) { return to_handle<Stream>(make<StreamImpl>(stream)); }
@@ -265,9 +283,7 @@ Stream Stream::per_thread_default() {
 }
 
 Stream Stream::default_stream() {
-  const char* setting = std::getenv("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM");
-  return setting != nullptr && std::strtol(setting, nullptr, 10) != 0 ? per_thread_default()
-                                                                      : legacy_default();
+  return is_set("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM") ? per_thread_default() : legacy_default();
 }
 
 Stream Stream::from_handle(CUstream handle, Owner owner) {

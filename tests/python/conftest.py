@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -26,6 +27,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a real GPU")
     if item.get_closest_marker("sim") and not ON_SIMULATOR:
         pytest.skip("needs the simulator")
+    if item.get_closest_marker("unbatched") and os.environ.get("TENURE_BATCH", "0") != "0":
+        pytest.skip("needs streams that do not batch")
 
 
 @pytest.fixture

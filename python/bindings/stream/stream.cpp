@@ -72,7 +72,8 @@ void bind_event(nb::module_& module) {
 StreamOptions to_stream_options(StreamOptionsLike value) {
   if (value.is_none()) return {};
   const nb::object options = to_options(value.object, "StreamOptions");
-  StreamOptions result{.nonblocking = is_true(options.attr("nonblocking"))};
+  StreamOptions result{.nonblocking = is_true(options.attr("nonblocking")),
+                       .batch = is_true(options.attr("batch"))};
   const nb::object priority = options.attr("priority");
   if (!priority.is_none() && !nb::try_cast(priority, result.priority.emplace())) {
     throw_wrong_type("priority", "an integer or None", priority);

@@ -33,6 +33,8 @@ def main(arguments: argparse.Namespace) -> NoReturn:
         from tenure import _alias
 
         os.environ.update(_alias.environment())
+    if arguments.batch:
+        os.environ["TENURE_BATCH"] = "1"
     if arguments.leaks:
         os.environ["PYTHONPATH"] = python_path_with("leaks")
         os.environ.setdefault("TENURE_TRACE", "1")

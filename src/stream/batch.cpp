@@ -1,0 +1,201 @@
+#include "stream/batch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <optional>
+#include <string_view>
+
+#include "driver/fault.hpp"
+#include "stream/batch_timer.hpp"
+
+namespace tenure::detail {
+namespace {
+
+using Result = BatchGraphs::Result;
+using Verdict = BatchAdmission::Verdict;
+
+// Fewer steps than this gain next to nothing from a graph.
+constexpr std::size_t kShortestChain = 4;
+// A sequence that is new goes through chains of at most this length, which serve any kernels.
+constexpr std::size_t kLongestSharedChain = 16;
+
+constinit std::atomic<std::uint64_t> g_code_epoch{0};
+
+// Whoever sets this wants each launch to have ended when its call returns.
+bool launches_block() {
+  static const bool blocking = [] {
+    const char* setting = std::getenv("CUDA_LAUNCH_BLOCKING");
+    return setting != nullptr && std::string_view(setting) == "1";
+  }();
+  return blocking;
+}
+
+std::uint64_t key_of(std::span<const BatchStep> steps, std::uint64_t seed,
+                     std::uint64_t (BatchStep::*part)() const noexcept) {
+  for (const BatchStep& step : steps) seed = mix_hash(seed, (step.*part)());
+  return seed;
+}
+
+}  // namespace
+
+void note_code_changed() noexcept { g_code_epoch.fetch_add(1); }
+
+Batch::Batch(Timeline& timeline, CUstream stream)
+    : timeline_(timeline),
+      context_(*timeline.context()),
+      stream_(stream),
+      admission_(context_),
+      graphs_(context_, counters_) {
+  BatchTimer::get().add(timeline_, *this);
+}
+
+Batch::~Batch() {
+  BatchTimer::get().remove(timeline_);
+  if (!is_empty()) (void)timeline_.mark_issued();
+  forget_graphs();
+}
+
+void Batch::begin(BatchOptions options, bool can_batch) noexcept {
+  can_batch_ |= can_batch && !launches_block();
+  ++scopes_;
+  promises_ += options.will_flush ? 1 : 0;
+}
+
+void Batch::end(BatchOptions options) noexcept {
+  --scopes_;
+  promises_ -= options.will_flush ? 1 : 0;
+}
+
+Verdict Batch::admit(const Operation& operation) {
+  if (scopes_ == 0 || !operation.rules().may_be_held) return Verdict::direct;
+  if (!can_batch_ || (timeline_.is_exposed() && promises_ == 0) || BatchTimer::get().is_stopped()) {
+    ++counters_.direct.stream;
+    return Verdict::direct;
+  }
+  forget_changed_code();
+  const Verdict verdict = admission_.judge(operation);
+  if (verdict == Verdict::direct) ++counters_.direct.unsuitable;
+  if (verdict == Verdict::first_of_kind) ++counters_.direct.first_of_kind;
+  return verdict;
+}
+
+void Batch::hold(const Operation& operation) {
+  if (steps_.size() == count_) {
+    numbers_.resize(count_ + 1);
+    steps_.emplace_back();
+  }
+  steps_[count_].assign(operation);
+  numbers_[count_++] = timeline_.numbered();
+  mark_held();
+  if (count_ == 1) BatchTimer::get().note_held();
+  if (count_ == kLongestChain) issue_first(choose_cut());
+}
+
+// A cut after a fixed count would fall elsewhere in each round of a loop, and so need a chain for each phase.
+// This one falls where the last few kernels hash lowest, which is the same place of the loop whenever that is
+// in view.
+std::size_t Batch::choose_cut() const noexcept {
+  constexpr std::size_t kContext = 4;
+  std::size_t best = count_;
+  std::uint64_t lowest = ~std::uint64_t{0};
+  for (std::size_t cut = count_; cut >= count_ / 2; --cut) {
+    const std::uint64_t hash =
+        key_of(std::span(steps_).subspan(cut - kContext, kContext), 0, &BatchStep::identity);
+    if (hash >= lowest) continue;
+    lowest = hash;
+    best = cut;
+  }
+  return best;
+}
+
+void Batch::issue_first(std::size_t count) noexcept {
+  if (count == 0) return;
+  const std::span<const BatchStep> steps(steps_.data(), count);
+  const CleanupScope cleanup;
+  try {
+    if (count < kShortestChain) {
+      issue_directly(steps, counters_.direct.too_few);
+    } else {
+      forget_changed_code();
+      issue_run(steps);
+    }
+  } catch (...) {
+    note_failure();
+  }
+  std::rotate(steps_.begin(), steps_.begin() + count, steps_.begin() + count_);
+  std::copy(numbers_.begin() + count, numbers_.begin() + count_, numbers_.begin());
+  count_ -= count;
+  // A stream that batches is never fenced eagerly, so marking its work cannot fail.
+  is_empty() ? (void)timeline_.mark_issued() : mark_held();
+}
+
+// The best chain has the same kernels in the same order. Failing that, patching whole nodes of a chain that
+// has only the right types is still quicker than direct launches.
+void Batch::issue_run(std::span<const BatchStep> steps) {
+  std::optional<DriverScope> scope;
+  try {
+    scope.emplace(&context_);
+  } catch (const CudaError&) {
+    return issue_directly(steps, counters_.direct.refused);
+  }
+  const auto launch = [&](std::span<const BatchStep> part, std::uint64_t key) {
+    return graphs_.launch(key, part, stream_);
+  };
+  const Result whole = launch(steps, key_of(steps, 0, &BatchStep::identity));
+  if (whole == Result::launched) return;
+  if (whole == Result::refused) return issue_directly(steps, counters_.direct.refused);
+  while (steps.size() >= kShortestChain) {
+    const auto part = steps.first(std::min(std::bit_floor(steps.size()), kLongestSharedChain));
+    if (const Result result = launch(part, key_of(part, 1, &BatchStep::type)); result != Result::launched)
+      issue_directly(part, result == Result::refused ? counters_.direct.refused : counters_.direct.no_graph);
+    steps = steps.subspan(part.size());
+  }
+  issue_directly(steps, counters_.direct.no_graph);
+}
+
+void Batch::issue_directly(std::span<const BatchStep> steps, std::uint64_t& reason) noexcept {
+  for (const BatchStep& step : steps) {
+    try {
+      if (!context_.recently_alive()) return;
+      step.issue_directly(context_, stream_);
+    } catch (...) {
+      note_failure();
+    }
+    ++reason;
+  }
+}
+
+// A kernel's fault fails every later call too, and the user hears of it from one of those.
+void Batch::note_failure() noexcept {
+  try {
+    throw;
+  } catch (const CudaError& error) {
+    const auto code = static_cast<CUresult>(error.code());
+    if (context_.is_faulted_with(code)) return note_unraised(code);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is kept below.
+  }
+  if (!failure_ && !context_.known_lost()) failure_ = std::current_exception();
+}
+
+// A kernel's handle may be given to another once its code is unloaded.
+void Batch::forget_changed_code() noexcept {
+  const std::uint64_t epoch = g_code_epoch.load(std::memory_order_acquire);
+  if (std::exchange(code_epoch_, epoch) == epoch) [[likely]]
+    return;
+  admission_.clear();
+  forget_graphs();
+}
+
+void Batch::forget_graphs() noexcept {
+  if (counters_.cached_nodes == 0) return graphs_.clear();
+  const CleanupScope cleanup;
+  std::optional<DriverScope> scope;
+  try {
+    scope.emplace(&context_);
+  } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): destroying a graph needs no context.
+  }
+  graphs_.clear();
+}
+
+}  // namespace tenure::detail

@@ -1,0 +1,81 @@
+// Note [Batching]
+// A launch costs the host several microseconds in the driver, and a node of a graph less than one. So a
+// stream that batches numbers and stamps a launch as ever, but holds it back. Once it has enough, or anything
+// could see the difference, it issues what it holds as chains of nodes (batch_graphs.hpp). Nothing is
+// predicted: each node is patched to the real bytes of its launch before its chain runs. A background thread
+// issues what has been held for too long (batch_timer.hpp).
+#pragma once
+
+#include <exception>
+
+#include "stream/batch_admission.hpp"
+#include "stream/batch_graphs.hpp"
+
+namespace tenure::detail {
+
+// What one stream holds back. It is a part of the stream's queue, and every call needs the submission mutex.
+class Batch {
+ public:
+  // What a warning about take_failure() says that we were doing.
+  static constexpr const char* kIssuing = "issuing an operation that batching had held back";
+
+  Batch(Timeline& timeline, CUstream stream);
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  // What is still held is dropped, which happens only once the context has faulted or is lost.
+  ~Batch();
+
+  // The stream batches while it has more begin() calls behind it than end() calls. Without `can_batch`,
+  // it only counts its operations as direct.
+  void begin(BatchOptions options, bool can_batch) noexcept;
+  void end(BatchOptions options) noexcept;
+
+  // Whether the operation may be held. If not, it is counted as direct.
+  BatchAdmission::Verdict admit(const Operation& operation);
+  void note_accepted(const op::Launch& launch) noexcept { admission_.note_accepted(launch); }
+  // Holds the operation that has the timeline's latest number, and issues a chain if there is enough for one.
+  void hold(const Operation& operation);
+  void issue_all() noexcept { issue_first(count_); }
+  bool is_empty() const noexcept { return count_ == 0; }
+  // Tells the timeline that all it has numbered is in order, though the driver lacks what is held.
+  void mark_held() noexcept { timeline_.mark_held(numbers_.front() - 1); }
+  void forget_graphs() noexcept;
+
+  // The failure of a held operation, which its own call can no longer raise.
+  std::exception_ptr take_failure() noexcept { return std::exchange(failure_, nullptr); }
+  const BatchCounters& counters() const noexcept { return counters_; }
+
+ private:
+  static constexpr std::size_t kLongestChain = 64;
+
+  void forget_changed_code() noexcept;
+  std::size_t choose_cut() const noexcept;
+  void issue_first(std::size_t count) noexcept;
+  void issue_run(std::span<const BatchStep> steps);
+  void issue_directly(std::span<const BatchStep> steps, std::uint64_t& reason) noexcept;
+  void note_failure() noexcept;
+
+  Timeline& timeline_;
+  ContextState& context_;
+  CUstream const stream_;
+  bool can_batch_ = false;
+  std::size_t scopes_ = 0;
+  std::size_t promises_ = 0;  // How many of the scopes have BatchOptions::will_flush.
+  std::uint64_t code_epoch_ = 0;
+
+  // The first count_ of each are held. The steps past those keep their memory for reuse.
+  std::size_t count_ = 0;
+  std::vector<BatchStep> steps_;
+  std::vector<std::uint64_t> numbers_;
+
+  BatchCounters counters_;
+  BatchAdmission admission_;
+  BatchGraphs graphs_;
+  std::exception_ptr failure_;
+};
+
+// Makes every stream forget the launches that the driver has accepted, and its graphs. Call it before code is
+// unloaded, and after a kernel's attribute has changed.
+void note_code_changed() noexcept;
+
+}  // namespace tenure::detail

@@ -1,0 +1,401 @@
+"""Batching changes only the time: see docs/batching.md."""
+
+import random
+import threading
+
+import numpy
+import pytest
+
+import tenure
+from outside import call, cuda_warnings
+from support import ON_SIMULATOR, N, compiled, host, run_python
+from tenure import LaunchConfig, launch
+from tenure.testing import count_calls, fail
+
+VARIANTS = 6
+SOURCE = (
+    "".join(
+        f"""extern "C" __global__ void mix{index}(unsigned* out, const unsigned* in, unsigned salt) {{
+              const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+              out[i] = out[i] * {2 * index + 3}u + in[i] + salt;
+            }}"""
+        for index in range(VARIANTS)
+    )
+    + 'extern "C" __global__ void count(int* total) { atomicAdd(total, 1); }'
+)
+ONE = LaunchConfig(grid=1, block=1)
+WORDS = 8
+SHAPES = [LaunchConfig(grid=grid, block=block) for grid, block in ((1, 8), (2, 4), (1, 4), (2, 2))]
+
+
+class Counter:
+    """A stream, and an int in pinned memory that each launch adds one to."""
+
+    def __init__(self, rig, stream=None):
+        self.stream = stream or rig.device.create_stream()
+        self.kernel, self.memory = compiled(SOURCE).get_kernel("count"), rig.pinned()
+        host(self.memory)[0] = 0
+        # The first two launches load the kernel and show that the driver accepts it.
+        with self.stream.batch():
+            self.add(2)
+        self.stream.sync()
+        host(self.memory)[0] = 0
+
+    def add(self, times, config=ONE):
+        for _ in range(times):
+            launch(self.stream, config, self.kernel, self.memory)
+
+    def total(self):
+        self.stream.sync()
+        return host(self.memory)[0]
+
+
+@pytest.fixture
+def counter(rig):
+    return Counter(rig)
+
+
+def accounted(stream):
+    counters = stream.batch_counters
+    return counters.batched + counters.direct
+
+
+def test_a_loop_runs_in_graphs_and_each_launch_once(counter):
+    with count_calls() as calls, counter.stream.batch():
+        counter.add(2000)
+    counters = counter.stream.batch_counters
+    assert counter.total() == 2000
+    assert accounted(counter.stream) == 2002
+    # The calls of the timer's thread are not counted.
+    assert calls.get("cuLaunchKernelEx", 0) <= counters.direct - 2
+    assert 0 < calls["cuGraphLaunch"] <= counters.graphs_launched
+    assert counters.batched > 1000
+    assert (counters.patched, counters.direct) == (0, sum(counters.direct_by_reason.values()))
+
+
+@pytest.mark.unbatched
+def test_nothing_is_batched_outside_a_scope_and_scopes_nest(counter):
+    scope = counter.stream.batch()
+    with scope:
+        with scope:
+            counter.add(3)
+        assert accounted(counter.stream) == 5
+        counter.add(3)
+    counter.add(3)
+    assert (counter.total(), accounted(counter.stream)) == (9, 8)
+
+
+def random_program(seed):
+    """Loops that diverge at every position, with fills, copies, new buffers and a second stream."""
+    draw = random.Random(seed)
+
+    def step():
+        kind = draw.choices(["launch", "fill", "copy", "renew", "other"], [30, 2, 2, 3, 0.3])[0]
+        return kind, draw.randrange(VARIANTS), draw.randrange(len(SHAPES)), *draw.sample(range(5), 2)
+
+    steps = []
+    for period in draw.sample([3, 5, 17, 40, 70], 2):
+        body = [step() for _ in range(period)]
+        for turn in range(max(period, 150 // period) if period < 20 else 5):
+            steps += [step() if at == turn else same for at, same in enumerate(body)]
+    return [(*one, draw.randrange(1 << 31) if draw.random() < 0.5 else 7) for one in steps]
+
+
+def run_program(device, code, steps, batch):
+    stream, other = (device.create_stream(options={"batch": batch}) for _ in range(2))
+    kernels = [code.get_kernel(f"mix{index}") for index in range(VARIANTS)]
+
+    def fresh(value):
+        buffer = device.allocate(4 * WORDS, stream=stream)
+        buffer.fill(numpy.uint32(value), stream=stream)
+        return buffer
+
+    buffers = [fresh(index) for index in range(5)]
+    for kind, kernel, shape, out, source, salt in steps:
+        if kind == "launch":
+            launch(stream, SHAPES[shape], kernels[kernel], buffers[out], buffers[source], salt)
+        elif kind == "fill":
+            buffers[out][:8].fill(numpy.uint16(salt % 65536) if kernel % 2 else salt % 256, stream=stream)
+        elif kind == "copy":
+            buffers[out][: 4 + 4 * shape].copy_from(buffers[source][: 4 + 4 * shape], stream=stream)
+        elif kind == "renew":
+            old, buffers[out] = buffers[out], fresh(salt)
+            launch(stream, SHAPES[0], kernels[kernel], buffers[out], old, 1)
+            del old
+        else:
+            other.wait(stream)
+            launch(other, SHAPES[shape], kernels[kernel], buffers[out], buffers[source], salt)
+            stream.wait(other)
+    results = [buffer.copy_to(numpy.zeros(WORDS, "u4"), stream=stream) for buffer in buffers]
+    stream.sync()
+    return numpy.concatenate(results).tolist(), stream.batch_counters
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_give_the_same_bytes_batched_and_direct(rig, seed):
+    results = {}
+
+    def run(index):
+        steps = random_program(10 * seed + index)
+        # Each run has code of its own, which another thread's drain() may unload once it is over.
+        code = tenure.ObjectCode.from_cubin(compiled(SOURCE).code)
+        results[index] = [run_program(rig.device, code, steps, batch) for batch in (True, False)]
+        del code
+        tenure.drain()
+
+    threads = [threading.Thread(target=run, args=(index,)) for index in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [batched[0] == direct[0] for batched, direct in results.values()] == [True] * 3
+    assert sum(batched[1].patched for batched, _ in results.values()) > 0
+
+
+def test_threads_share_a_batching_stream(counter):
+    def add():
+        with counter.stream.batch():
+            counter.add(300)
+
+    threads = [threading.Thread(target=add) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert counter.total() == 1200
+
+
+@pytest.mark.gpu
+def test_fills_device_copies_allocations_and_drops_do_not_break_a_batch(rig):
+    stream, kept = rig.device.create_stream(options={"batch": True}), rig.filled(0)
+    rig.a.sync()
+    for value in range(300):
+        temporary = rig.device.allocate(4 * N, stream=stream)
+        temporary.fill(0, stream=stream)
+        rig.launch(stream, "fill", temporary, value)
+        kept.copy_from(temporary, stream=stream)
+    stream.sync()
+    counters = stream.batch_counters
+    assert rig.read(kept) == {299}
+    assert counters.direct_by_reason["unsuitable"] == 0
+    assert counters.batched > 450
+
+
+OBSERVERS = {
+    "flush": lambda rig, counter: counter.stream.flush(),
+    "sync": lambda rig, counter: counter.stream.sync(),
+    "the device's sync": lambda rig, counter: rig.device.sync(),
+    "record": lambda rig, counter: counter.stream.record(),
+    "another's wait": lambda rig, counter: rig.b.wait(counter.stream),
+    "its wait": lambda rig, counter: counter.stream.wait(rig.b),
+    "callback": lambda rig, counter: counter.stream.callback(int),
+    "handle": lambda rig, counter: counter.stream.handle,
+    "export": lambda rig, counter: counter.memory.__cuda_array_interface__,
+    "capture": lambda rig, counter: counter.stream.create_graph_builder().begin_building(),
+    "a copy to the host": lambda rig, counter: rig.filled(1).copy_to(rig.result, stream=counter.stream),
+    "drain": lambda rig, counter: tenure.drain(),
+    "an attribute": lambda rig, counter: setattr(
+        counter.kernel.attributes, "max_dynamic_shared_size_bytes", 0
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OBSERVERS)
+def test_whatever_could_see_the_difference_hands_the_held_work_over_first(rig, counter, name):
+    with counter.stream.batch():
+        counter.add(3)
+        OBSERVERS[name](rig, counter)
+        assert accounted(counter.stream) >= 5
+    assert counter.total() == 3
+
+
+def test_a_host_that_polls_a_flag_sees_it_set_with_no_further_call(rig, counter):
+    with counter.stream.batch():
+        # This kernel ends once the held launch has run, or else after 20 seconds.
+        launch(rig.b, ONE, rig.kernel("gate"), counter.memory, 20)
+        counter.add(1)
+        rig.b.sync()
+        assert host(counter.memory)[0] == 1
+
+
+def test_held_work_keeps_what_it_uses_and_a_remembered_graph_keeps_nothing(rig):
+    stream = rig.device.create_stream()
+    buffer, owner = rig.owned(7)
+    code = tenure.ObjectCode.from_cubin(compiled().code, name="batched code")
+    kernel = code.get_kernel("copy")
+    launch(stream, rig.config, kernel, rig.result, buffer)
+    rig.shut(stream)
+    with stream.batch():
+        for _ in range(200):
+            launch(stream, rig.config, kernel, rig.result, buffer)
+        buffer.close()
+        del kernel, code
+        assert owner() is not None
+    rig.open()
+    rig.device.sync()
+    assert (owner(), rig.results()) == (None, {7})
+    assert stream.batch_counters.graphs_built > 0
+    assert "batched code" not in [info.name for info in tenure.report()]
+    tenure.drain()
+    assert stream.batch_counters.cached_nodes == 0
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"block": 2048}, {"grid": (1, 70000)}, {"grid": 2**31}, {"shmem_size": 1 << 20}],
+    ids=str,
+)
+def test_a_wrong_launch_raises_at_its_own_call(counter, wrong):
+    with counter.stream.batch():
+        counter.add(10)
+        with pytest.raises(tenure.CUDAError, match="cannot launch kernel 'count'"):
+            counter.add(1, LaunchConfig(**{"grid": 1, "block": 1, **wrong}))
+        counter.add(10)
+    assert counter.total() == 20
+
+
+def test_a_launch_that_a_lowered_attribute_forbids_raises_at_its_own_call(rig):
+    counter, large = Counter(rig), LaunchConfig(grid=1, block=1, shmem_size=60000)
+    counter.kernel = tenure.ObjectCode.from_cubin(compiled(SOURCE).code).get_kernel("count")
+    counter.kernel.attributes.max_dynamic_shared_size_bytes = 60000
+    with counter.stream.batch():
+        counter.add(10, large)
+        counter.kernel.attributes.max_dynamic_shared_size_bytes = 1000
+        with pytest.raises(tenure.CUDAError, match="dynamic shared memory"):
+            counter.add(1, large)
+    assert counter.total() == 10
+
+
+@pytest.mark.parametrize(
+    "special",
+    [{"is_cooperative": True}, {"cluster": 1}, {"programmatic_stream_serialization": True}],
+    ids=str,
+)
+def test_a_special_launch_goes_directly_and_in_its_turn(counter, special):
+    with counter.stream.batch():
+        counter.add(2)
+        counter.add(5, LaunchConfig(grid=1, block=1, **special))
+        assert (counter.stream.batch_counters.direct_by_reason["unsuitable"], accounted(counter.stream)) == (
+            5,
+            9,
+        )
+    assert counter.total() == 7
+
+
+@pytest.mark.parametrize("kind", ["exposed", "blocking", "bare", "default"])
+def test_a_stream_that_others_can_see_batches_nothing(kind):
+    result = run_python(f"""
+        import tenure
+        from stream.test_batching import Counter
+        from support import Rig
+
+        rig = Rig()
+        stream = rig.device.create_stream(options={{"nonblocking": {kind != "blocking"}}})
+        bare = tenure.Stream.from_handle(stream.handle) if {kind in ("exposed", "bare")} else None
+        others = {{"bare": bare, "default": rig.device.default_stream}}
+        counter = Counter(rig, others.get({kind!r}, stream))
+        with counter.stream.batch(will_flush={kind != "exposed"}):
+            counter.add(200)
+        print(counter.total(), counter.stream.batch_counters.direct_by_reason["stream"])
+    """)
+    assert (result.stdout, result.stderr) == ("200 202\n", "")
+
+
+def test_an_exposed_stream_batches_for_a_scope_that_promises_to_flush(rig, counter):
+    handle = counter.stream.handle
+    with counter.stream.batch(will_flush=True):
+        for _ in range(3):
+            counter.add(200)
+            counter.stream.flush()
+            call("cuMemsetD32Async", counter.memory.handle, 1000, 1, handle)
+        counter.add(5)
+    assert counter.total() == 1005
+    assert counter.stream.batch_counters.batched > 0
+
+
+def test_making_and_launching_graphs_breaks_no_capture(rig, counter):
+    builder = rig.b.create_graph_builder().begin_building("global")
+    rig.launch(builder, "fill", rig.result, 4)
+    with counter.stream.batch():
+        counter.add(300)
+    assert counter.stream.batch_counters.graphs_built > 0
+    builder.end_building().complete().launch(rig.b)
+    rig.b.sync()
+    assert (counter.total(), rig.results()) == (300, {4})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "cuGraphCreate",
+        "cuGraphAddNode",
+        "cuGraphInstantiateWithParams",
+        "cuGraphExecNodeSetParams",
+        "cuGraphLaunch",
+        "cuKernelGetAttribute",
+        "cuPointerGetAttributes",
+    ],
+)
+@pytest.mark.parametrize("after", [0, 1])
+def test_where_the_driver_refuses_each_launch_still_runs_exactly_once(rig, function, after):
+    counter, scratch = Counter(rig), rig.filled(0)
+    rig.a.sync()
+    with fail(function, "CUDA_ERROR_UNKNOWN", after) as injection, counter.stream.batch():
+        for index in range(600):
+            counter.add(1, LaunchConfig(grid=1 + index % 7 // 6, block=1 + index // 300 * (1 + index // 450)))
+            if index % 200 == 0:
+                scratch.fill(1, stream=counter.stream)
+    expected = sum((1 + index % 7 // 6) * (1 + index // 300 * (1 + index // 450)) for index in range(600))
+    assert (counter.total(), injection.failures) == (expected, 1)
+    assert counter.stream.batch_counters.batched > 0
+
+
+def test_the_failure_of_a_held_launch_is_one_warning_and_the_others_run(counter):
+    with cuda_warnings() as warned:
+        with fail("cuLaunchKernelEx", "CUDA_ERROR_UNKNOWN"), counter.stream.batch():
+            counter.add(3)
+        warned.wait_for_one()
+    assert counter.total() == 2
+    assert ["held back" in text and "cuLaunchKernelEx" in text for text in warned] == [True]
+
+
+def test_ever_new_sequences_leave_the_remembered_graphs_bounded(rig):
+    stream, draw = rig.device.create_stream(options={"batch": True}), random.Random(0)
+    kernels = [compiled(SOURCE).get_kernel(f"mix{index}") for index in range(VARIANTS)]
+    buffer = rig.filled(0)
+    rig.a.sync()
+    for _ in range(40 if ON_SIMULATOR else 1000):
+        sequence = draw.choices(kernels, k=20)
+        for kernel in sequence:
+            launch(stream, ONE, kernel, buffer, buffer, 0)
+        stream.flush()
+    counters = stream.batch_counters
+    assert counters.batched > counters.direct
+    assert counters.cached_nodes < 200
+
+
+def test_a_stream_that_is_closed_in_its_scope_runs_its_held_work(rig, counter):
+    with counter.stream.batch():
+        counter.add(10)
+        counter.stream.close()
+    rig.device.sync()
+    assert host(counter.memory)[0] == 10
+
+
+@pytest.mark.parametrize(("setting", "counted"), [("1", 5), ("0", 2)])
+def test_the_variable_makes_new_streams_batch_and_exit_hands_their_work_over(setting, counted):
+    script = """
+        from stream.test_batching import Counter
+        from support import Rig
+
+        class Last:
+            def __del__(self, print=print):
+                counters = self.stream.batch_counters
+                print(counters.batched + counters.direct)
+
+        counter, last = Counter(Rig()), Last()
+        last.stream = counter.stream
+        counter.add(3)
+    """
+    result = run_python(script, TENURE_BATCH=setting)
+    assert (result.stdout, result.stderr) == (f"{counted}\n", "")
