@@ -95,6 +95,18 @@ std::string as_ascii(std::string bytes) {
   return bytes;
 }
 
+bool has_cr_line_ends(std::string_view text) {
+  std::ptrdiff_t lone = 0;
+  for (std::size_t at = 0; (at = text.find('\r', at)) != std::string_view::npos;) {
+    // A CR that only more CRs part from an LF, or from the end, hides nothing.
+    const std::size_t next = text.find_first_not_of('\r', at);
+    if (next != std::string_view::npos && text[next] != '\n') lone += static_cast<std::ptrdiff_t>(next - at);
+    at = next;
+  }
+  return lone > 0 && lone >= std::ranges::count(text, '\n') &&
+         (text.find('#') != std::string_view::npos || text.find("//") != std::string_view::npos);
+}
+
 bool is_binary(std::string_view code) { return code.starts_with(kElfMagic) || code.starts_with(kFatMagic); }
 
 bool is_bitcode(std::string_view code) {
@@ -150,8 +162,13 @@ PtxHeader header_of_ptx(std::string_view ptx) {
   Tokens tokens(ptx);
   if (tokens.next() != ".version") return {};
   const std::string version = cat(" ", tokens.next());
-  return {.version = number_after(version, ' ') * 10 + number_after(version, '.'),
-          .arch = tokens.next() == ".target" ? arch_number(tokens.next()) : 0};
+  PtxHeader header{.version = number_after(version, ' ') * 10 + number_after(version, '.')};
+  if (tokens.next() != ".target") return header;
+  const std::string_view target = tokens.next();
+  header.arch = arch_number(target);
+  if (target.ends_with('a') || target.ends_with('f')) header.arch_suffix = target.back();
+  while (tokens.next() == ",") header.has_debug_info |= tokens.next() == "debug";
+  return header;
 }
 
 }  // namespace tenure::detail

@@ -23,6 +23,15 @@ std::string as_text(std::string bytes);
 // The same with a '?' for each byte beyond ASCII, which NVIDIA's assembler refuses even in a comment.
 std::string as_ascii(std::string bytes);
 
+// Whether most lines end with a CR alone, and there is a comment or a directive. NVIDIA's compilers take such
+// a CR for a blank, so that the comment or the directive swallows the lines after it.
+bool has_cr_line_ends(std::string_view text);
+// What an error says of such text, after naming it.
+inline constexpr std::string_view kCrLineEnds =
+    "has lines that end with a carriage return (CR) alone, which NVIDIA's compilers take for a blank. Save "
+    "it "
+    "with LF or CRLF line ends";
+
 // Whether it starts as an ELF file or a fatbin does.
 bool is_binary(std::string_view code);
 // Whether it starts as LLVM's bitcode does, bare or in LLVM's wrapper or in that of LTO IR.
@@ -45,6 +54,8 @@ std::string_view ptx_of_binary(std::string_view binary);
 struct PtxHeader {
   int version = 0;  // Such as 84 for PTX 8.4.
   int arch = 0;
+  char arch_suffix = 0;  // The 'a' of sm_90a, or the 'f' of sm_100f.
+  bool has_debug_info = false;
 };
 PtxHeader header_of_ptx(std::string_view ptx);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "code/image.hpp"
 #include "driver/context_state.hpp"
@@ -16,19 +17,21 @@ namespace {
 
 constexpr std::size_t kLogSize = 4096;
 
-// The driver would put off these two refusals, perhaps until a launch, and then name no architecture or
-// version.
-void require_device_for(int arch, bool is_ptx, const std::string& description) {
-  if (arch == 0) return;
+// Returns the architecture of a device that can run the code, the current one if it can. The driver would put
+// off its refusal, perhaps until a launch, and then name no architecture.
+int require_device_for(int arch, bool is_ptx, const std::string& description) {
+  if (arch == 0) return 0;
   int count = 0;
   cu::DeviceGetCount(&count);
   std::string present;
-  for (int device = 0; device < count; ++device) {
+  const int first = ContextState::default_device();
+  for (int step = 0; step < count; ++step) {
+    const int device = (first + step) % count;
     int major = 0;
     int minor = 0;
     cu::DeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
     cu::DeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-    if (arch <= major * 10 + minor && (is_ptx || arch / 10 == major)) return;
+    if (arch <= major * 10 + minor && (is_ptx || arch / 10 == major)) return major * 10 + minor;
     const std::string name = cat("sm_", major, minor);
     if (present.find(name) == std::string::npos) present += cat(present.empty() ? "" : " and ", name);
   }
@@ -37,13 +40,16 @@ void require_device_for(int arch, bool is_ptx, const std::string& description) {
                        ". Compile it again with that as its arch"));
 }
 
-// False for a driver that is later than those we know, which has to speak for itself.
+// The PTX version of CUDA 13.n is 9.n. For a later major version this is only a guess.
 bool is_too_new(int ptx_version) {
   const int driver = DriverLibrary::get().version();
+  const int major = driver / 1000;
   const int minor = driver % 1000 / 10;
-  if (driver > 13010) return false;
-  return ptx_version > (driver >= 13000 ? 90 + minor : 80 + minor - (minor > 5 ? 1 : 0));
+  return ptx_version > (major - 4) * 10 + minor - (major == 12 && minor > 5 ? 1 : 0);
 }
+
+// A later driver may number its PTX in another way, and has to speak for itself.
+bool is_known_driver() { return DriverLibrary::get().version() < 14000; }
 
 std::string too_new(int ptx_version) {
   return cat(
@@ -63,9 +69,12 @@ Hold<Library> Library::load(const std::string& name, const std::string& descript
   // Only the driver's synchronization flushes printf. A fatbin may be compressed, and so hide the name.
   if (image.find("vprintf") != std::string::npos || (is_binary(image) && arch_of_cubin(image) == 0))
     always_sync_in_driver();
+  const std::string cubin = is_binary(image) ? "" : library->assemble_if_too_new(image);
   const DriverScope scope;
   if (is_binary(image)) {
     library->load_binary(image, ptx);
+  } else if (!cubin.empty()) {
+    library->load_binary(cubin, image);
   } else {
     library->load_ptx(image);
   }
@@ -73,12 +82,31 @@ Hold<Library> Library::load(const std::string& name, const std::string& descript
   return library;
 }
 
+// A driver refuses PTX of a later version than its own, but takes a cubin from any compiler of its major
+// version. The result is empty for PTX that the driver is to be given.
+std::string Library::assemble_if_too_new(const std::string& ptx) const {
+  const PtxHeader header = header_of_ptx(ptx);
+  if (!is_too_new(header.version)) return {};
+  std::string arch;
+  {
+    const DriverScope scope;
+    arch = cat("sm_", require_device_for(header.arch, true, description_));
+  }
+  if (header.arch_suffix != 0) arch += header.arch_suffix;
+  try {
+    const GilRelease gil_release;
+    return assemble_for_driver(name_.empty() ? "ptx" : name_, ptx, arch);
+  } catch (const Error& error) {
+    if (!is_known_driver()) return {};
+    throw_cuda_error(
+        CUDA_ERROR_UNSUPPORTED_PTX_VERSION, cu::LibraryLoadData.name(),
+        cat(description_, too_new(header.version), ". Assembling it here failed too: ", error.what()));
+  }
+}
+
 void Library::load_ptx(const std::string& ptx) {
   const PtxHeader header = header_of_ptx(ptx);
   ptx_version_ = header.version;
-  if (is_too_new(header.version))
-    throw_cuda_error(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, cu::LibraryLoadData.name(),
-                     description_ + too_new(header.version));
   require_device_for(header.arch, true, description_);
   log_.resize(kLogSize);
   jit_values_ = {log_.data(), reinterpret_cast<void*>(kLogSize)};
@@ -109,8 +137,8 @@ CudaError Library::explain(const CudaError& error) const {
                                   CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_UNSUPPORTED_PTX_VERSION};
   if (std::ranges::find(kOfTheCode, error.code()) == kOfTheCode.end()) return error;
   // A cubin loads on any driver of its compiler's major version.
-  const bool is_newer =
-      error.code() == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || is_too_new(ptx_version_ / 10 * 10);
+  const bool is_newer = error.code() == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
+                        (is_known_driver() && is_too_new(ptx_version_ / 10 * 10));
   const std::string log = log_.substr(0, log_.find('\0'));
   return {error.code(), error.call(),
           cat(error.what(), "; ", description_,

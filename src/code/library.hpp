@@ -8,6 +8,10 @@
 
 namespace tenure::detail {
 
+// Returns a cubin for an `arch` such as "sm_90", or throws an Error. Call it without the GIL. It needs
+// nvJitLink, so compiler/nvjitlink.cpp defines it.
+std::string assemble_for_driver(const std::string& name, const std::string& ptx, const std::string& arch);
+
 // Code that the driver has loaded. Unloading waits for the whole device.
 class Library final : public Resource {
  public:
@@ -27,6 +31,7 @@ class Library final : public Resource {
   CUlibrary handle = nullptr;
 
  private:
+  std::string assemble_if_too_new(const std::string& ptx) const;
   void load_ptx(const std::string& ptx);
   void load_binary(const std::string& binary, const std::string& ptx);
 

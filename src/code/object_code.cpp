@@ -41,6 +41,8 @@ std::string ObjectCodeImpl::image() const {
   if (const std::string fault = truncation_of(code()); !fault.empty())
     throw CudaError(CUDA_ERROR_INVALID_IMAGE, cu::LibraryLoadData.name(), cat(describe(), " ", fault));
   if (is_binary(code_)) return std::string(without_ptx(code_));
+  if (type == CodeType::ptx && has_cr_line_ends(ptx()))
+    throw CudaError(CUDA_ERROR_INVALID_PTX, cu::LibraryLoadData.name(), cat(describe(), " ", kCrLineEnds));
   return type == CodeType::ptx ? ptx() : code_;
 }
 

@@ -8,6 +8,7 @@
 #include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "code/image.hpp"
+#include "compiler/debug_source.hpp"
 #include "compiler/includes.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/nvrtc.hpp"
@@ -63,12 +64,17 @@ Key key_of(const Source& source, CodeType target, const CacheKeyOptions& more) {
     hash.add_field(key.includes.contents);
     for (const std::string& name : std::set(more.name_expressions.begin(), more.name_expressions.end()))
       hash.add_field(name);
+    if (const std::string file = debug_source_path(source); !file.empty()) hash.add_field("from " + file);
   } else if (source.type == SourceType::ptx) {
     add_compiler(hash, nvjitlink_build(), linker_options_of(options).flags());
   } else {
     add_compiler(hash, nvvm_build(), options.flags(CompilerBackend::nvvm, target));
     hash.add_field(options.use_libdevice ? read_libdevice() : "");
     for (const auto& [name, module] : options.extra_sources) hash.add_field(name).add_field(module);
+  }
+  for (const std::string& option : options.ptxas_options) {
+    if (option.find("-optf") != std::string::npos || option.find("-options-file") != std::string::npos)
+      key.includes.unresolved = option;
   }
   key.digest = hash.digest();
   return key;

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <stdexcept>
-#include <unordered_map>
 
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "base/warning.hpp"
 #include "code/image.hpp"
 #include "code/object_code.hpp"
-#include "code/ptx_tokens.hpp"
+#include "compiler/link_symbols.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/options.hpp"
 
@@ -19,39 +18,6 @@ namespace tenure {
 using namespace detail;
 
 namespace {
-
-// Returns the names of the functions and kernels that the PTX defines as visible and not weak.
-std::vector<std::string_view> strong_functions(std::string_view ptx) {
-  std::vector<std::string_view> names;
-  Tokens tokens(ptx);
-  for (auto token = tokens.next(); !token.empty(); token = tokens.next()) {
-    if (token != ".visible") continue;
-    if (token = tokens.next(); token != ".func" && token != ".entry") continue;
-    std::string_view name;
-    int depth = 0;
-    for (token = tokens.next(); !token.empty() && token != "{" && token != ";"; token = tokens.next()) {
-      if (token == "(") ++depth;
-      if (depth == 0 && name.empty() && !token.starts_with('.')) name = token;
-      if (token == ")") --depth;
-    }
-    if (token == "{") names.push_back(name);
-  }
-  return names;
-}
-
-// Outside LTO, nvJitLink 13.0 prints an error for a duplicate definition and then reports success.
-void require_single_definitions(std::span<const LinkInput> inputs) {
-  std::unordered_map<std::string_view, const LinkInput*> definers;
-  for (const LinkInput& input : inputs) {
-    for (const std::string_view name : strong_functions(input.ptx)) {
-      const auto [first, fresh] = definers.emplace(name, &input);
-      if (fresh) continue;
-      throw LinkError(
-          NVJITLINK_ERROR_INVALID_INPUT, "nvJitLinkAddData",
-          cat("'", name, "' is defined both in '", first->second->name, "' and in '", input.name, "'"));
-    }
-  }
-}
 
 LinkInput to_input(const ObjectCodeImpl& code, std::size_t index) {
   const std::string& name = code.options().path.empty() ? code.options().name : code.options().path;
@@ -98,7 +64,7 @@ class LinkerImpl final : public Resource {
   LinkerImpl(std::vector<LinkInput> inputs, ObjectCode::SymbolMapping symbols, LinkerOptions options)
       : Resource(nullptr, Release::plain), inputs_(std::move(inputs)), options_(std::move(options)) {
     const GilRelease gil_release;
-    require_single_definitions(inputs_);
+    require_consistent_symbols(inputs_, options_);
     outcome_ = run_link(inputs_, options_);
     extras_ = {options_.name, std::move(symbols),
                outcome_.failure || options_.ptx ? "" : ptx_of(inputs_, options_)};

@@ -6,8 +6,10 @@
 
 #include "base/text.hpp"
 #include "code/image.hpp"
+#include "code/library.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
+#include "driver/library.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -56,16 +58,20 @@ std::atomic<std::thread::id> g_lock_holder;
 
 class LinkJob {
  public:
-  LinkJob(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  LinkJob(std::span<const LinkInput> inputs, const LinkerOptions& options, const Flags& more = {}) {
     if (const auto holder = g_lock_holder.load();
         holder != std::thread::id() && holder != std::this_thread::get_id())
       throw Error("since nvJitLink 13.0 refused a cubin, it can link only on the thread where that happened");
-    create(options);
+    create(options, more);
     for (const LinkInput& input : inputs) add(input, options);
   }
 
   std::string complete(bool to_ptx) const {
     check(NVJITLINK(Complete)(handle.get()), "nvJitLinkComplete");
+    // nvJitLink reports success after some errors, such as a symbol that both LTO IR and a cubin define.
+    if (const std::string log = error_log();
+        log.starts_with("error ") || log.find("\nerror ") != std::string::npos)
+      check(NVJITLINK_ERROR_INVALID_INPUT, "nvJitLinkComplete");
     std::string code = to_ptx ? as_text(NVJITLINK_FETCH(LinkedPtx)) : NVJITLINK_FETCH(LinkedCubin);
     if (code.empty()) check(NVJITLINK_ERROR_INTERNAL, "nvJitLinkComplete", "it made no code");
     return code;
@@ -77,8 +83,9 @@ class LinkJob {
   std::shared_ptr<nvJitLink> handle;
 
  private:
-  void create(const LinkerOptions& options) {
-    const Flags flags = with_numeric_booleans(options.flags());
+  void create(const LinkerOptions& options, const Flags& more) {
+    Flags flags = with_numeric_booleans(options.flags());
+    flags.insert(flags.end(), more.begin(), more.end());
     std::string advice = "the options are";
     for (const std::string& flag : flags) advice += " " + flag;
     // Given a number below 10, nvJitLink 13.0 crashes.
@@ -127,6 +134,10 @@ class PtxCompiler final : public Compiler {
   explicit PtxCompiler(const Source& source)
       : input_{CodeType::ptx, source.options.name, source.text, source.text},
         options_(linker_options_of(source.options)) {
+    if (has_cr_line_ends(source.text)) {
+      throw LinkError(NVJITLINK_ERROR_INVALID_INPUT, "nvJitLinkAddData",
+                      cat("the ptx '", input_.name, "' ", kCrLineEnds));
+    }
     // Text that is not PTX is refused now. Real PTX is assembled later, since a cache may save the work.
     if (header_of_ptx(source.text).version == 0) run_link({&input_, 1}, options_);
   }
@@ -147,9 +158,7 @@ class PtxCompiler final : public Compiler {
   UserLinkHandle user_handle_;
 };
 
-}  // namespace
-
-LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+LinkOutcome link_on_this_thread(std::span<const LinkInput> inputs, const LinkerOptions& options) {
   const LinkJob job(inputs, options);
   LinkOutcome outcome;
   try {
@@ -160,6 +169,36 @@ LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& opt
   outcome.error_log = job.error_log();
   outcome.info_log = job.info_log();
   return outcome;
+}
+
+}  // namespace
+
+// After a link with LTO, nvJitLink crashes when it next has a message to print on that thread. So such a link
+// gets a thread of its own, unless this one is the only thread that can link.
+LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  if (!options.link_time_optimization || g_lock_holder.load() != std::thread::id())
+    return link_on_this_thread(inputs, options);
+  g_nvjitlink.path();  // Loading may run user code, which belongs on the caller's thread.
+  return std::async(std::launch::async, [&] { return link_on_this_thread(inputs, options); }).get();
+}
+
+std::string relocatable_cubin(const LinkInput& input, const LinkerOptions& options) {
+  if (input.type == CodeType::cubin && is_linked_cubin(input.image)) return {};
+  try {
+    return LinkJob({&input, 1}, {.arch = options.arch}, {"-r", "-Xptxas=-O0"}).complete(false);
+  } catch (const LinkError&) {
+    return {};
+  }
+}
+
+std::string assemble_for_driver(const std::string& name, const std::string& ptx, const std::string& arch) {
+  const CompilerInfo info = nvjitlink_info();
+  if (info.major > DriverLibrary::get().version() / 1000)
+    throw Error(cat("this driver cannot load what nvJitLink ", info.major, ".", info.minor, " assembles"));
+  const LinkInput input{CodeType::ptx, name, ptx, ptx};
+  LinkOutcome outcome = run_link({&input, 1}, {.arch = arch, .debug = header_of_ptx(ptx).has_debug_info});
+  if (outcome.failure) std::rethrow_exception(outcome.failure);
+  return std::move(outcome.code);
 }
 
 // A temporary thread makes the handle, so that no living thread keeps pointers to it. See run_link().

@@ -31,6 +31,10 @@ struct LinkOutcome {
 // thread that works on it. That thread's next link crashes if another thread has destroyed the earlier link.
 LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options);
 
+// Returns the input as a cubin that has all its symbols, without optimizing it. The result is empty if
+// nvJitLink refuses the input, or is too old to do that. Call it without the GIL.
+std::string relocatable_cubin(const LinkInput& input, const LinkerOptions& options);
+
 // An nvJitLinkHandle for a user who asks for one. It is made on first use, and any thread may destroy it.
 class UserLinkHandle {
  public:

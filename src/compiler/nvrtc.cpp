@@ -6,7 +6,10 @@
 
 #include "base/text.hpp"
 #include "code/image.hpp"
+#include "compiler/cache_files.hpp"
 #include "compiler/caching.hpp"
+#include "compiler/cuda_headers.hpp"
+#include "compiler/debug_source.hpp"
 #include "compiler/includes.hpp"
 #include "compiler/options.hpp"
 #include "compiler/toolkit.hpp"
@@ -38,6 +41,25 @@ void load_builtins() {
   SharedLibrary::load(cat(folder_of(info.path), "/libnvrtc-builtins.so.", info.major, ".", info.minor));
 }
 
+[[noreturn]] void throw_cr_line_ends(const std::string& name) {
+  throw NvrtcError(NVRTC_ERROR_COMPILATION, "nvrtcCompileProgram", cat("'", name, "' ", kCrLineEnds));
+}
+
+// Returns what the log of a failed compilation leaves unsaid, if anything.
+std::string advice_for(std::string_view log, const Includes& includes) {
+  if (!includes.without_substitute.empty()) {
+    return cat("\nSave '", includes.without_substitute, "' as UTF-8 without a byte-order mark: Tenure ",
+               "can remove one only where no other header is included by the same name.");
+  }
+  if (log.find("open source file") == std::string_view::npos) return {};
+  const auto& names = cuda_headers().names;
+  if (names.contains("cub/") && names.contains("crt/")) return {};
+  const CompilerInfo info = nvrtc_info();
+  return cat("\nIf that is a header of CUDA, CUB or Thrust, install those with `pip install 'cuda-toolkit[",
+             info.major < 13 ? "cccl,cudart,nvcc" : "cccl,crt,cudart", "]==", info.major, ".", info.minor,
+             ".*'`, or set CUDA_HOME to a CUDA toolkit.");
+}
+
 using Headers = std::map<std::string, std::string>;
 
 class NvrtcCompiler final : public Compiler {
@@ -51,32 +73,29 @@ class NvrtcCompiler final : public Compiler {
       names.push_back(name.c_str());
       texts.push_back(text.c_str());
     }
-    NVRTC(nvrtcCreateProgram, &program_, source.text.c_str(), source.options.name.c_str(),
-          static_cast<int>(names.size()), texts.data(), names.data());
+    const std::string& name = debug_file_.empty() ? source.options.name : debug_file_;
+    NVRTC(nvrtcCreateProgram, &program_, source.text.c_str(), name.c_str(), static_cast<int>(names.size()),
+          texts.data(), names.data());
   }
   ~NvrtcCompiler() override { destroy_.call_unless_exiting(&program_); }
 
   CompilerBackend backend() const override { return CompilerBackend::nvrtc; }
   void* handle() override { return program_; }
 
-  // Headers that NVRTC cannot read are rare, and always make it fail, so they are looked for only after a
-  // failure.
+  // A header with a byte-order mark always makes NVRTC fail, so it is replaced only after a failure.
   Compiled compile(CodeType target, const std::vector<std::string>& names) override {
+    if (has_cr_line_ends(source_.text)) throw_cr_line_ends(source_.options.name);
+    Includes includes = find_includes(source_);
+    if (!includes.with_cr_line_ends.empty()) throw_cr_line_ends(includes.with_cr_line_ends);
     try {
       return compile_with_heap(target, names);
     } catch (const NvrtcError& error) {
       if (error.code() != NVRTC_ERROR_COMPILATION) throw;
-      Includes includes = find_includes(source_);
-      const std::string& ambiguous = includes.without_substitute;
       try {
         if (includes.substitutes.empty()) throw;
         return NvrtcCompiler(source_, std::move(includes.substitutes)).compile_with_heap(target, names);
       } catch (const NvrtcError& last) {
-        if (ambiguous.empty()) throw;
-        throw NvrtcError(
-            last.code(), last.call(),
-            cat(last.what(), "\nSave '", ambiguous, "' as UTF-8 without a byte-order mark: Tenure ",
-                "can remove one only where no other header is included by the same name."));
+        throw NvrtcError(last.code(), last.call(), last.what() + advice_for(last.what(), includes));
       }
     }
   }
@@ -92,9 +111,21 @@ class NvrtcCompiler final : public Compiler {
     return NvrtcCompiler(source_, headers_).compile_once(target, names);
   }
 
+  // NVRTC searches the folders in the order of their flags, so the user's come before CUDA's.
+  Flags flags_for(CodeType target) const {
+    Flags flags = source_.options.flags(CompilerBackend::nvrtc, target);
+    if (!may_include(source_)) return flags;
+    // Source without a name finds the headers of the working folder, and must go on doing so under a file's
+    // name.
+    if (!debug_file_.empty() && !source_.options.no_source_include)
+      flags.insert(flags.begin(), "--include-path=.");
+    if (!source_.options.use_bundled_headers) add_flags(flags, "--include-path=", cuda_headers().folders);
+    return flags;
+  }
+
   Compiled compile_once(CodeType target, const std::vector<std::string>& names) {
     for (const std::string& name : names) NVRTC(nvrtcAddNameExpression, program_, name.c_str());
-    const Flags flags = source_.options.flags(CompilerBackend::nvrtc, target);
+    const Flags flags = flags_for(target);
     const nvrtcResult code = TENURE_SYMBOL(g_nvrtc, nvrtcCompileProgram)(
         program_, static_cast<int>(flags.size()), c_strings(flags).data());
     Compiled result{.log = as_text(NVRTC_FETCH(ProgramLog))};
@@ -138,6 +169,7 @@ class NvrtcCompiler final : public Compiler {
 
   const Source& source_;
   const Headers headers_;
+  const std::string debug_file_ = debug_source_path(source_);
   const ToolkitFunction<decltype(nvrtcDestroyProgram)> destroy_ = TENURE_SYMBOL(g_nvrtc, nvrtcDestroyProgram);
   nvrtcProgram program_ = nullptr;
 };
@@ -156,6 +188,22 @@ std::string bundled_headers_folder() {
   if (std::pair(info.major, info.minor) < std::pair(13, 3))
     throw Error(cat("use_bundled_headers needs NVRTC 13.3 or later, and ", info.path, " is ", version));
   return cat(user_cache_folder(), "/nvrtc-headers-", version);
+}
+
+std::string unpack_bundled_headers() {
+  // Headers before 13.3 do not declare it.
+  using Install = nvrtcResult(const char* folder, unsigned flags, const char** log);
+  constexpr const char* kInstall = "nvrtcInstallBundledHeaders";
+  if (!g_nvrtc.has(kInstall)) return {};
+  try {
+    std::string folder = bundled_headers_folder();
+    load_builtins();
+    if (make_private_folders(user_cache_folder())) return {};
+    check(ToolkitFunction<Install>(g_nvrtc, kInstall)(folder.c_str(), 0, nullptr), kInstall);
+    return folder;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 }  // namespace tenure::detail

@@ -6,6 +6,7 @@
 #include "base/interpreter.hpp"
 #include "base/spin_lock.hpp"
 #include "compiler/caching.hpp"
+#include "compiler/debug_source.hpp"
 #include "compiler/nvjitlink.hpp"
 #include "compiler/nvrtc.hpp"
 #include "compiler/nvvm.hpp"
@@ -27,6 +28,7 @@ class ProgramImpl final : public Resource {
   explicit ProgramImpl(Source given) : Resource(nullptr, Release::plain), source(std::move(given)) {
     const GilRelease gil_release;
     first = make_compiler(source);
+    save_debug_source(source);
   }
 
   const char* kind() const noexcept override { return "Program"; }

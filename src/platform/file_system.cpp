@@ -31,9 +31,10 @@ std::optional<FileStatus> file_status(const std::string& path) noexcept {
 
 bool is_readable(const std::string& path) noexcept { return access(path.c_str(), R_OK) == 0; }
 
-std::error_code write_new_file(const std::string& path, std::string_view bytes) noexcept {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+std::error_code write_new_file(const std::string& path, std::string_view bytes, unsigned mode) noexcept {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return last_error();
+  fchmod(descriptor, mode);  // It fails only where the file system has no permissions.
   std::error_code error;
   while (!bytes.empty() && !error) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());

@@ -30,8 +30,9 @@ struct FileStatus {
 std::optional<FileStatus> file_status(const std::string& path) noexcept;
 bool is_readable(const std::string& path) noexcept;
 
-// Fails if the file exists. After any other failure, a part of the file may be left.
-std::error_code write_new_file(const std::string& path, std::string_view bytes) noexcept;
+// Fails if the file exists. After any other failure, a part of the file may be left. The file has
+// the permissions in `mode`, whatever the umask.
+std::error_code write_new_file(const std::string& path, std::string_view bytes, unsigned mode) noexcept;
 // Sets the modification time to the present, as exactly as the file's owner allows.
 void touch_file(const std::string& path) noexcept;
 // Unlike std::filesystem::remove, this never removes a folder.

@@ -163,6 +163,27 @@ def test_ptx_from_a_newer_compiler_says_so(rig):
 
 
 @pytest.mark.sim
+@pytest.mark.parametrize("options", [{}, {"debug": True}, {"arch": "sm_90a"}, {"arch": "compute_80"}])
+def test_ptx_that_is_newer_than_the_driver_is_assembled_and_runs(options):
+    major, minor = tenure._core.nvrtc_info()[1]
+    if minor == 0 or major < 13:
+        pytest.skip("needs a compiler that is newer than the first driver of its major version")
+    script = f"""
+        import tenure
+        from compiling import STORE, code_of
+        from support import host
+        tenure.Device().set_current()
+        stream, out = tenure.Device().create_stream(), tenure.LegacyPinnedMemoryResource().allocate(4)
+        code = code_of("__constant__ int two = 2;" + STORE.replace("VALUE", "two * x"), "ptx", **{options})
+        tenure.launch(stream, tenure.LaunchConfig(grid=1, block=1), code.get_kernel("store"), out, 21)
+        stream.sync()
+        assert (host(out)[0], code.code_type, code.get_global("two").size) == (42, "ptx", 4)
+    """
+    result = run_python(script, TENURE_SIM_DRIVER_VERSION=str(major * 1000))
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.sim
 def test_an_older_driver_takes_ptx_up_to_its_own_version():
     script = """
         import pytest, tenure

@@ -153,6 +153,16 @@ INCLUDES = {
         {"a/v.h": "#include_next <v.h>", "b/v.h": ""},
     ),
     "comments": ('/*\n*/ # /* a */ inc\\\r\nlude /* b */"v.h" // c', {}, {"v.h": ""}),
+    "comment after #": ('# /* a\n b */ include "v.h"', {}, {"v.h": ""}),
+    "comment before the name": ('#include /* a\n b */ "v.h"', {}, {"v.h": ""}),
+    "comment in a macro": ('#define H /* a\n b */ "v.h"\n#include H', {}, {"v.h": ""}),
+    "lone CR": ('\n#\rinclude\r"v.h"\n\n', {}, {"v.h": ""}),
+    "blank after a backslash": ('// a \\ \n#include "v.h"', {}, {"v.h": ""}),
+    "newline after include_path": ("#include <v.h>", {"include_path": "a\n"}, {"a/v.h": ""}),
+    "blank after pre_include": ("", {"pre_include": "v.h "}, {"v.h": ""}),
+    "blanks around a macro": ("#include H", {"define_macro": ' H="v.h"\n'}, {"v.h": ""}),
+    "beside CUDA's": ('#include <vector_types.h>\n#include "v.h"', {}, {"v.h": ""}),
+    "debug": ('#include "v.h"', {"debug": True}, {"v.h": ""}),
     "macro": ("#include H", {"define_macro": 'H="v.h"'}, {"v.h": ""}),
     "macros in parts": (
         '#include "u.h"\n#include H',
@@ -175,7 +185,14 @@ def test_a_changed_header_is_compiled_again_and_an_unchanged_one_is_not(rig, cas
 
 
 @pytest.mark.parametrize(
-    "start", ["#include <v.h>", "#if __has_include(<v.h>)\n#endif", "#if HAS( <v.h> )\n#endif"]
+    "start",
+    [
+        "#include <v.h>",
+        "#if __has_include(<v.h>)\n#endif",
+        "#if HAS( <v.h> )\n#endif",
+        "#define H <v.h>\n#if __has_include (H)\n#endif",
+        "#define H <v.h>\n#define HAS(x) __has_include(x)\n#if HAS(H)\n#endif",
+    ],
 )
 def test_a_header_that_appears_earlier_on_the_path_changes_the_key(start):
     write({"b/v.h": ""})
@@ -201,6 +218,21 @@ def test_an_include_that_cannot_be_followed_is_never_cached(rig):
     with pytest.raises(ValueError, match=r"cannot follow the include of QUOTE\(v.h\).*extra_digest"):
         key_of(source)
     assert key_of(source, extra_digest=b"1") != key_of(source, extra_digest=b"2")
+
+
+@pytest.mark.parametrize(
+    ("start", "options"),
+    [
+        ('??=include "v.h"', {"std": "c++14"}),
+        ("#define H <v.h >\n#include H", {}),
+        ("#include __FILE__", {}),
+        ('#include "/dev/null"', {}),
+        ("", {"ptxas_options": "--options-file=flags"}),
+    ],
+)
+def test_there_is_no_key_where_the_files_that_are_read_are_in_doubt(start, options):
+    with pytest.raises(ValueError, match="cannot follow"):
+        key_of(start, **options)
 
 
 def test_a_header_that_is_saved_during_a_compilation_leaves_no_entry():

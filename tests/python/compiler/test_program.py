@@ -1,12 +1,15 @@
 import dataclasses
 import io
 import pickle
+import re
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import tenure
+import tenure.utils
 from compiling import (
     DOUBLE,
     NVVM_IR,
@@ -246,3 +249,48 @@ def test_options_show_only_what_is_set():
         == "ProgramOptions(name='default_program', arch='sm_90', ftz=False)"
     )
     assert dataclasses.asdict(ProgramOptions())["arch"] == f"sm_{tenure.Device().arch}"
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"], ids=["throughout", "but for the last"])
+def test_text_whose_lines_end_with_cr_alone_is_refused_by_name(tmp_path, end):
+    def with_cr(text):
+        return text.rstrip().replace("\n", "\r") + end
+
+    cause = "has lines that end with a carriage return"
+    with pytest.raises(NVRTCError, match=f"'mine.cu' {cause}"):
+        program(with_cr(f"// A comment.\n{DOUBLE}"), name="mine.cu").compile("ptx")
+    (tmp_path / "value.h").write_text(with_cr("// A comment.\n#define VALUE 1"), newline="")
+    with pytest.raises(NVRTCError, match=f"value.h' {cause}"):
+        program("#include <value.h>", include_path=tmp_path).compile("ptx")
+    ptx = with_cr(program(DOUBLE).compile("ptx").code.decode())
+    code = tenure.ObjectCode.from_ptx(ptx.encode())
+    for call in (lambda: program(ptx, "ptx"), lambda: code.get_kernel("store"), lambda: tenure.Linker(code)):
+        with pytest.raises(tenure.CUDAError, match=cause):
+            call()
+
+
+def test_a_cr_that_hides_nothing_is_a_blank(rig):
+    assert stored(rig, program(DOUBLE.replace(" ", "\r")).compile("cubin")) == 42
+
+
+def test_debug_code_without_a_name_names_a_file_with_its_source(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache = tenure.utils.InMemoryProgramCache()
+    for _ in ("compiled", "from the cache"):
+        with program(DOUBLE, debug=True) as source:
+            code = source.compile("ptx", cache=cache)
+        file = Path(re.search(r'\.file\s+1\s+"([^"]*)"', code.code.decode())[1])
+        assert (file.read_text(), file.stat().st_mode & 0o777, code.name) == (
+            DOUBLE,
+            0o600,
+            "default_program",
+        )
+        file.unlink()
+    assert b'mine.cu"' in program(DOUBLE, debug=True, name="mine.cu").compile("ptx").code
+    assert list(file.parent.iterdir()) == []
+
+
+def test_debug_code_compiles_where_its_source_cannot_be_saved(rig, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert stored(rig, program(DOUBLE, debug=True).compile("cubin")) == 42

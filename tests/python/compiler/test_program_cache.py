@@ -181,3 +181,54 @@ def test_only_entries_and_the_drafts_of_dead_writers_are_ever_removed(tmp_path):
     assert len(cache) == 1
     cache.clear()
     assert {file for file in tmp_path.rglob("*") if file.is_file()} == {writing, *others}
+
+
+@pytest.mark.parametrize(
+    ("folder", "inner", "entry"),
+    [
+        (None, 0o700, 0o600),
+        (0o755, 0o700, 0o600),
+        (0o770, 0o770, 0o660),
+        (0o2750, 0o2750, 0o640),
+        (0o777, 0o777, 0o666),
+        (0o1777, 0o755, 0o644),
+    ],
+)
+def test_entries_are_the_owners_alone_unless_the_folder_is_shared(tmp_path, folder, inner, entry):
+    root = tmp_path / "cache"
+    if folder is not None:
+        root.mkdir()
+        root.chmod(folder)
+    FileStreamProgramCache(root)["key"] = b"value"
+    (file,) = (root / "v1").iterdir()
+    modes = [path.stat().st_mode & 0o7777 for path in (root, file.parent, file)]
+    assert modes == [folder or 0o700, inner, entry]
+
+
+@pytest.mark.parametrize("limit", [1 << 20, 320], ids=["with room", "full"])
+def test_a_write_lists_the_folder_only_now_and_then(tmp_path, limit):
+    unlimited, cache = (
+        FileStreamProgramCache(tmp_path),
+        FileStreamProgramCache(tmp_path, max_size_bytes=limit),
+    )
+    for key in range(320):
+        unlimited[f"old {key}"] = b"x"
+    # Each listing removes this file, as that of a writer that has died.
+    stale, listings = tmp_path / "v1" / f"{'0' * 64}.1.tmp", 0
+    for key in range(60):
+        stale.touch()
+        os.utime(stale, (0, 0))
+        cache[f"new {key}"] = b"x"
+        listings += not stale.exists()
+    assert (listings, len(cache)) == (3, min(limit, 380))
+
+
+def test_eviction_sees_uses_and_removals_between_two_listings(tmp_path):
+    other, cache = FileStreamProgramCache(tmp_path), FileStreamProgramCache(tmp_path, max_size_bytes=160)
+    for key in range(159):
+        other[str(key)] = b"x"
+    cache["a"] = b"x"
+    assert other["0"] == b"x"
+    del cache["100"]
+    cache["b"] = cache["c"] = b"x"
+    assert ([key for key in range(159) if other.get(str(key)) is None], len(cache)) == ([1, 100], 160)
