@@ -171,4 +171,9 @@ PtxHeader header_of_ptx(std::string_view ptx) {
   return header;
 }
 
+// CUDA 12.6 has the PTX of 12.5, and there is no CUDA 12.7.
+int latest_ptx_version(int cuda_major, int cuda_minor) {
+  return (cuda_major - 4) * 10 + cuda_minor - (cuda_major == 12 && cuda_minor > 5 ? 1 : 0);
+}
+
 }  // namespace tenure::detail

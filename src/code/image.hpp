@@ -58,5 +58,7 @@ struct PtxHeader {
   bool has_debug_info = false;
 };
 PtxHeader header_of_ptx(std::string_view ptx);
+// Such as 84 for CUDA 12.4. Beyond CUDA 13 it is a guess.
+int latest_ptx_version(int cuda_major, int cuda_minor);
 
 }  // namespace tenure::detail

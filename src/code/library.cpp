@@ -11,6 +11,7 @@
 #include "platform/exit_barrier.hpp"
 #include "stream/batch.hpp"
 #include "stream/synchronize.hpp"
+#include "tenure/linker.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -40,12 +41,9 @@ int require_device_for(int arch, bool is_ptx, const std::string& description) {
                        ". Compile it again with that as its arch"));
 }
 
-// The PTX version of CUDA 13.n is 9.n. For a later major version this is only a guess.
 bool is_too_new(int ptx_version) {
   const int driver = DriverLibrary::get().version();
-  const int major = driver / 1000;
-  const int minor = driver % 1000 / 10;
-  return ptx_version > (major - 4) * 10 + minor - (major == 12 && minor > 5 ? 1 : 0);
+  return ptx_version > latest_ptx_version(driver / 1000, driver % 1000 / 10);
 }
 
 // A later driver may number its PTX in another way, and has to speak for itself.
@@ -96,11 +94,14 @@ std::string Library::assemble_if_too_new(const std::string& ptx) const {
   try {
     const GilRelease gil_release;
     return assemble_for_driver(name_.empty() ? "ptx" : name_, ptx, arch);
+  } catch (const LinkError& error) {
+    throw_cuda_error(CUDA_ERROR_INVALID_PTX, cu::LibraryLoadData.name(),
+                     cat(description_, " cannot be loaded: ", error.what()));
   } catch (const Error& error) {
     if (!is_known_driver()) return {};
     throw_cuda_error(
         CUDA_ERROR_UNSUPPORTED_PTX_VERSION, cu::LibraryLoadData.name(),
-        cat(description_, too_new(header.version), ". Assembling it here failed too: ", error.what()));
+        cat(description_, too_new(header.version), ". It cannot be assembled here either: ", error.what()));
   }
 }
 

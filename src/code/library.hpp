@@ -8,8 +8,9 @@
 
 namespace tenure::detail {
 
-// Returns a cubin for an `arch` such as "sm_90", or throws an Error. Call it without the GIL. It needs
-// nvJitLink, so compiler/nvjitlink.cpp defines it.
+// Returns a cubin for an `arch` such as "sm_90". Throws a LinkError for wrong PTX, and another Error if there
+// is no assembler that suits it. Call it without the GIL. It needs nvJitLink, so compiler/nvjitlink.cpp
+// defines it.
 std::string assemble_for_driver(const std::string& name, const std::string& ptx, const std::string& arch);
 
 // Code that the driver has loaded. Unloading waits for the whole device.

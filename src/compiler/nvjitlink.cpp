@@ -195,8 +195,12 @@ std::string assemble_for_driver(const std::string& name, const std::string& ptx,
   const CompilerInfo info = nvjitlink_info();
   if (info.major > DriverLibrary::get().version() / 1000)
     throw Error(cat("this driver cannot load what nvJitLink ", info.major, ".", info.minor, " assembles"));
+  const PtxHeader header = header_of_ptx(ptx);
+  if (header.version > latest_ptx_version(info.major, info.minor))
+    throw Error(
+        cat("nvJitLink ", info.major, ".", info.minor, " is too old. Install a newer nvidia-nvjitlink"));
   const LinkInput input{CodeType::ptx, name, ptx, ptx};
-  LinkOutcome outcome = run_link({&input, 1}, {.arch = arch, .debug = header_of_ptx(ptx).has_debug_info});
+  LinkOutcome outcome = run_link({&input, 1}, {.arch = arch, .debug = header.has_debug_info});
   if (outcome.failure) std::rethrow_exception(outcome.failure);
   return std::move(outcome.code);
 }

@@ -89,17 +89,23 @@ void unload(const std::shared_ptr<Library>& library) {
   library->close();
 }
 
-template <class Items>
-std::size_t index_named(const Items& items, const char* name, const char* what) {
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (items[i].name == &arg(name)) return i;
+std::size_t kernel_named(const Library& library, const char* name) {
+  const auto found = library.kernel_indices.find(&arg(name));
+  if (found != library.kernel_indices.end()) return found->second;
+  fail(CUDA_ERROR_NOT_FOUND, text("the code has no kernel named ", name));
+}
+
+std::size_t variable_named(const Library& library, const char* name) {
+  const auto variables = library.code->variables();
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (variables[i].name == &arg(name)) return i;
   }
-  fail(CUDA_ERROR_NOT_FOUND, text("the code has no ", what, " named ", &arg(name)));
+  fail(CUDA_ERROR_NOT_FOUND, text("the code has no variable named ", &arg(name)));
 }
 
 void find_variable(CUdeviceptr* address, std::size_t* size, Library& library, const Context& context,
                    const char* name, bool managed_only) {
-  const std::size_t index = index_named(library.code->variables(), name, "variable");
+  const std::size_t index = variable_named(library, name);
   const ptx::Variable& variable = library.code->variables()[index];
   require(variable.managed || !managed_only, "the variable is not managed", CUDA_ERROR_NOT_FOUND);
   put_if_asked(address, (*library.instance(context).addresses)[index]);
@@ -112,6 +118,8 @@ Library::Library(std::shared_ptr<const ptx::Module> code)
     : code(std::move(code)),
       kernels(this->code->kernels().size()),
       instances(settings().devices, {.kernels = std::vector<KernelState>(kernels.size())}) {
+  for (const ptx::KernelInfo& kernel : this->code->kernels())
+    kernel_indices.emplace(kernel.name, &kernel - this->code->kernels().data());
   immortal<Libraries>().insert(this);
 }
 
@@ -213,7 +221,7 @@ CUresult cuLibraryUnload(CUlibrary handle) {
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary handle, const char* name) {
   return api([&] {
     const auto library = lookup<Library>(handle);
-    arg(kernel) = kernel_handle(*library, index_named(library->code->kernels(), name, "kernel"));
+    arg(kernel) = kernel_handle(*library, kernel_named(*library, name));
   });
 }
 
@@ -270,7 +278,7 @@ CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode* mode) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name) {
   return api([&] {
     const auto module = lookup<Module>(handle);
-    const std::size_t index = index_named(module->library->code->kernels(), name, "kernel");
+    const std::size_t index = kernel_named(*module->library, name);
     arg(function) = function_handle(*module->library, index, *module->context);
   });
 }

@@ -1,6 +1,9 @@
 // Loaded code. A module is a library as one device sees it, and a function is a kernel as one device does.
 #pragma once
 
+#include <string_view>
+#include <unordered_map>
+
 #include "driver/memory/allocation.hpp"
 #include "ptx/engine.hpp"
 
@@ -34,6 +37,7 @@ struct Library : Object, std::enable_shared_from_this<Library> {
   const std::shared_ptr<const ptx::Module> code;
   std::vector<CUkernel> kernels;  // Null until asked for.
   std::vector<Instance> instances;
+  std::unordered_map<std::string_view, std::size_t> kernel_indices;  // By name.
   bool unloaded = false;
 };
 
