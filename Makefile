@@ -16,12 +16,14 @@ GTEST_SOURCE =
 CMAKE_ARGS =
 PYTEST_ARGS =
 STAGES = demo lint test mpi asan tsan free-threaded wheel-check
+CUDA12_TESTS = code/test_launch.py device/test_device.py graph/test_graph_executable.py memory/test_buffer.py \
+  stream/test_stream.py
 
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: $(STAGES) bench check build test-build test-cpp test-python format-check types tidy wheel api-reference clean
+.PHONY: $(STAGES) bench check build test-build test-cpp test-python format-check types tidy wheel cuda12-check api-reference clean
 
 build := $(abspath $(BUILD))
 ifeq ($(VENV),)
@@ -51,7 +53,9 @@ cpp_files = find $(wildcard bench examples include python sim src tests) -name '
 
 # Running and testing
 
+# The build needs CUDA 13's wheels for their headers. Where the driver or a device needs CUDA 12, its wheels go beside them.
 demo: build
+	@[ -z "$(VENV)" ] || [ "$$($(built_python) -m tenure._cli.fit)" != 12 ] || $(MAKE) $(call needs,cuda12)
 	@$(built_python) -m tenure demo $(if $(FILE),"$(FILE)")
 
 test: test-cpp test-python
@@ -171,3 +175,18 @@ wheel-check: $(call needs,wheel)
 	@unset PYTHONPATH; cd / && "$(home)/venv/bin/tenure" demo "$(CURDIR)/LICENSE"
 	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pip install -q pytest pytest-timeout
 	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pytest -q tests/project/test_package.py
+	@$(MAKE) cuda12-check WHEEL="$$(echo "$(home)"/*.whl)"
+
+# Installs WHEEL as the manual tells users of CUDA 12 to, and runs the tests of the main paths on the oldest driver.
+cuda12-check: home = $(build)/cuda12-check
+cuda12-check: export TENURE_DRIVER = sim
+cuda12-check: export TENURE_SIM_DRIVER_VERSION = 12040
+cuda12-check: export PYTHONPATH =
+cuda12-check:
+	rm -rf "$(home)"
+	$(python) -m venv "$(home)"
+	"$(home)/bin/python" -m pip install -q --no-deps "$(WHEEL)" cuda-pathfinder nvidia-cuda-nvrtc-cu12 nvidia-nvjitlink-cu12
+	"$(home)/bin/python" -m pip install -q --no-compile hypothesis numpy pytest pytest-timeout
+	"$(home)/bin/python" -m tenure info
+	"$(home)/bin/python" -m tenure demo LICENSE
+	"$(home)/bin/python" -m pytest -q $(addprefix tests/python/,$(CUDA12_TESTS))

@@ -1,5 +1,6 @@
 #include "compiler/toolkit.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "driver/library.hpp"
+#include "tenure/device.hpp"
 #include "tenure/error.hpp"
 
 namespace tenure::detail {
@@ -27,7 +29,26 @@ std::string build_of(const SharedLibrary& library) {
   return !notes.empty() ? notes : Sha256().add(read_file(library.path())).digest();
 }
 
+// CUDA 13 compiles for compute capability 7.5 and later.
+bool has_device_too_old_for_cuda13() {
+  try {
+    return std::ranges::any_of(Device::get_all_devices(), [](const Device& device) {
+      const auto [major, minor] = device.compute_capability();
+      return 10 * major + minor < 75;
+    });
+  } catch (const Error&) {
+    // A forked child or a host callback may compile, but may not ask the driver.
+    return false;
+  }
+}
+
 }  // namespace
+
+int suitable_cuda_major() {
+  // A driver runs what compilers of its own major version make, and nothing from later ones.
+  if (DriverLibrary::installed_version() / 1000 == 12) return 12;
+  return DriverLibrary::is_loaded() && has_device_too_old_for_cuda13() ? 12 : 13;
+}
 
 std::string folder_of(const std::string& path) {
   const auto slash = path.rfind('/');
@@ -45,10 +66,9 @@ std::vector<std::string> toolkit_roots() {
 }
 
 SharedLibrary ToolkitLibrary::search() const {
-  // A driver runs what compilers of its own major version make, and nothing from later ones.
-  const auto majors =
-      DriverLibrary::installed_version() / 1000 == 12 ? std::array{12, 13} : std::array{13, 12};
+  const auto majors = suitable_cuda_major() == 12 ? std::array{12, 13} : std::array{13, 12};
   const ToolkitFinder* finder = g_toolkit_finder.load();
+  const auto package_folders = finder != nullptr ? finder->package_folders() : std::vector<std::string>();
   std::string tried;
   const auto attempt = [&](const std::string& name) {
     const auto library = SharedLibrary::load(name);
@@ -61,6 +81,10 @@ SharedLibrary ToolkitLibrary::search() const {
     const std::string wheel = major == 12 ? description_.cuda12_folder : cat("cu", major, "/lib");
     if (const auto library = SharedLibrary::find_loaded(file)) return library;
     if (const auto library = attempt(cat(site_packages(), "/nvidia/", wheel, "/", file))) return library;
+    // The finder's own search takes the newest version, whatever the driver.
+    for (const std::string& folder : package_folders) {
+      if (const auto library = SharedLibrary::load(cat(folder, "/nvidia/", wheel, "/", file))) return library;
+    }
     if (finder != nullptr && major == majors[0]) finder->load(description_.name);
     if (const auto library = attempt(file)) return library;
     for (const std::string& root : toolkit_roots()) {

@@ -86,8 +86,14 @@ struct ToolkitFinder {
   void (*load)(const char* name);
   // Returns the path of libdevice's bitcode, or an empty string.
   std::string (*libdevice)();
+  // Returns the folders in which NVIDIA's wheels may be installed.
+  std::vector<std::string> (*package_folders)();
 };
 extern std::atomic<const ToolkitFinder*> g_toolkit_finder;
+
+// Returns the major version of CUDA whose compilers suit this machine, 12 or 13. The devices count only once
+// the driver has been loaded, since loading it here would keep the process from forking.
+int suitable_cuda_major();
 
 // Returns CUDA_HOME and CUDA_PATH, where they are set, and /usr/local/cuda.
 std::vector<std::string> toolkit_roots();

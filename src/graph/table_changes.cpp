@@ -1,4 +1,6 @@
 // The changes that a table asks of the driver. Each either reaches the table too, or changes nothing.
+#include "base/text.hpp"
+#include "driver/library.hpp"
 #include "graph/table.hpp"
 #include "lifetime/user_object.hpp"
 
@@ -7,6 +9,17 @@ namespace {
 
 // How many levels of nesting the driver is given to destroy at once. It recurses.
 constexpr std::size_t kSafeDepth = 256;
+
+// An older driver refuses these nodes as invalid values, which names no cause.
+void require_driver_for(const CUDA_CONDITIONAL_NODE_PARAMS& node) {
+  constexpr int kVersion = 12080;
+  const bool is_switch = node.type == CU_GRAPH_COND_TYPE_SWITCH;
+  const int version = DriverLibrary::get().version();
+  if (version >= kVersion || (!is_switch && node.size == 1)) return;
+  throw_cuda_error(CUDA_ERROR_NOT_SUPPORTED, cu::GraphAddNode.name(),
+                   cat(is_switch ? "switch" : "if_else", " needs a driver for CUDA ", cuda_version(kVersion),
+                       " or later, and this one is for CUDA ", cuda_version(version)));
+}
 
 }  // namespace
 
@@ -45,6 +58,7 @@ GraphTable::Index GraphTable::add_conditional(Index graph, Dependencies after, N
                                               const GraphCondition& condition, Garbage& garbage) {
   if (condition.graph != id)
     throw_cuda_error(CUDA_ERROR_INVALID_VALUE, cu::GraphAddNode.name(), "the condition is of another graph");
+  require_driver_for(params.native.conditional);
   return commit(graph, add_to_driver(graph, after, params), params, garbage, [&](Index node) {
     const CUDA_CONDITIONAL_NODE_PARAMS& added = params.native.conditional;
     entries_[node].condition = condition.handle;

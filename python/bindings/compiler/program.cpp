@@ -28,9 +28,22 @@ std::string ask_pathfinder(const char* function, const char* name) {
   return answer;
 }
 
+std::vector<std::string> import_path() {
+  std::vector<std::string> folders;
+  with_python([&] {
+    const nb::object path = nb::borrow(PySys_GetObject("path"));
+    if (!path.is_valid() || !nb::isinstance<nb::list>(path)) return;
+    for (const nb::handle entry : nb::tuple(path)) {
+      if (nb::isinstance<nb::str>(entry) && nb::len(entry) > 0) folders.push_back(to_path(entry, "sys.path"));
+    }
+  });
+  return folders;
+}
+
 constexpr detail::ToolkitFinder kPathfinder{
     .load = [](const char* name) { ask_pathfinder("load_nvidia_dynamic_lib", name); },
     .libdevice = [] { return ask_pathfinder("find_bitcode_lib", "device"); },
+    .package_folders = import_path,
 };
 
 void construct(Program* self, BytesLike code, StrLike code_type, ProgramOptionsLike options) {
@@ -105,6 +118,7 @@ void bind_program(nb::module_& module) {
                str_of(from_backend(self.backend())), "'");
   });
 
+  module.def("_suitable_cuda_major", detail::suitable_cuda_major);
   def_info(module, "nvrtc_info", nvrtc_info);
   def_info(module, "nvjitlink_info", nvjitlink_info);
   def_info(module, "nvvm_info", nvvm_info);

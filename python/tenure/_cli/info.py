@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tenure
 from tenure import _core
+from tenure._cli import fit
 
 
 def print_row(label: str, text: object) -> None:
@@ -46,4 +47,8 @@ def main(_: argparse.Namespace) -> int:
             optional = part == "NVVM"
             print_row(part, str(error).partition(" Looked for")[0] if optional else error)
             status |= not optional
+    if status == 0:
+        for problem in fit.problems():
+            print_row("Problem", problem)
+            status = 1
     return status
