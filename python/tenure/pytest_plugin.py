@@ -1,8 +1,12 @@
-"""The pytest plugin: ``--tenure-leaks`` and the ``gate`` fixture. Without them, it does nothing."""
+"""The pytest plugin: ``--tenure-leaks``, ``--tenure-races`` and the ``gate`` fixture.
+
+Without them, it does nothing.
+"""
 
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Generator, Iterator
 
 import pytest
@@ -14,17 +18,30 @@ from tenure._leaks import left_behind
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """Add ``--tenure-leaks``."""
+    """Add ``--tenure-leaks`` and ``--tenure-races``."""
     parser.getgroup("tenure").addoption(
         "--tenure-leaks", action="store_true", help="fail each test that leaves a Tenure resource behind"
     )
+    parser.getgroup("tenure").addoption(
+        "--tenure-races", action="store_true", help="run on the simulator, and fail a test that has a race"
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Choose the simulator and its checks, before a conftest.py can load a driver."""
+    if early_config.known_args_namespace.tenure_races:
+        os.environ.update(TENURE_DRIVER="sim", TENURE_SIM_CHECK="races")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Watch for leaks, if that was asked for."""
+    """Watch for leaks and races, if that was asked for."""
     config.addinivalue_line("markers", "tenure_allow_leaks: exempt the test from --tenure-leaks")
     if config.getoption("tenure_leaks"):
         config.pluginmanager.register(_LeakCheck())
+    if config.getoption("tenure_races"):
+        if os.environ.get("TENURE_SIM_CHECK") != "races":
+            raise pytest.UsageError("--tenure-races needs the plugin to be installed, or to be named with -p")
+        config.pluginmanager.register(_RaceCheck())
 
 
 @pytest.fixture
@@ -38,6 +55,17 @@ def gate() -> Iterator[_core.Gate]:
             "as the first launch of a kernel that was made after shut() does",
             pytrace=False,
         )
+
+
+class _RaceCheck:
+    # A report comes to light in a synchronization, which the test itself may never make.
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        try:
+            tenure.Device().sync()
+        except tenure.CUDAError as error:
+            item.session.shouldfail = f"the device cannot be used after the report in {item.name}"
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 class _LeakCheck:

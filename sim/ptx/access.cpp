@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "ptx/monitor.hpp"
+
 namespace sim::ptx {
 namespace {
 
@@ -25,7 +27,9 @@ void load(Context& context, const Instruction& in, Lanes lanes) {
   const Word* base = context.read(in.operands[in.count]);
   for (unsigned lane : Each{lanes}) {
     const Word address = address_in(in, base[lane]);
-    const std::byte* place = locate(context, in.space, address, size * in.count, false, lane);
+    const std::byte* place = translate(context, in.space, address, size * in.count, false, lane);
+    if (context.monitor) [[unlikely]]
+      context.monitor->load(in, Strong, address, lane);
     const WideLock lock(Strong && size * in.count == 16);
     for (std::size_t i = 0; i < in.count; ++i, place += size) {
       Word value = 0;
@@ -44,8 +48,12 @@ template <bool Strong>
 void store(Context& context, const Instruction& in, Lanes lanes) {
   const std::size_t size = in.type.bytes();
   const Word* base = context.read(in.operands[0]);
+  if (context.monitor && in.space != Space::local) context.monitor->begin_store(in, lanes);
   for (unsigned lane : Each{lanes}) {
-    std::byte* place = locate(context, in.space, address_in(in, base[lane]), size * in.count, true, lane);
+    const Word address = address_in(in, base[lane]);
+    std::byte* place = translate(context, in.space, address, size * in.count, true, lane);
+    if (context.monitor) [[unlikely]]
+      context.monitor->store(in, Strong, address, lane, place);
     const WideLock lock(Strong && size * in.count == 16);
     for (std::size_t i = 0; i < in.count; ++i, place += size) {
       const Word value = context.read(in.operands[1 + i])[lane];
@@ -233,6 +241,7 @@ constexpr Rule kRules[] = {
 
 bool take_ordering(Decoder& d) {
   d.flag("cta cluster gpu sys");
+  d.in.releases = d.has("release acq_rel");
   return d.flag("relaxed acquire release acq_rel");
 }
 

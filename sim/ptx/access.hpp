@@ -6,12 +6,15 @@
 
 namespace sim::ptx {
 
-// Takes the memory ordering and the scope. True where there is an ordering.
+// Takes the memory ordering and the scope, and notes a release. True where there is an ordering.
 bool take_ordering(Decoder& d);
 // True where a cache policy follows as the last operand.
 bool take_cache_hints(Decoder& d);
 // The length of the vector; one without.
 unsigned take_vector(Decoder& d);
+
+// Compilers give an atomic a result even if nothing reads it. Such an atomic neither polls nor acquires.
+void discard_unread_atomic_results(Function& function);
 
 // cp.async.mbarrier.arrive
 void decode_copy_arrival(Decoder& d);

@@ -2,6 +2,7 @@
 #include "ptx/access.hpp"
 #include "ptx/floating.hpp"
 #include "ptx/formats.hpp"
+#include "ptx/monitor.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -32,6 +33,17 @@ Word combine(const Instruction& in, bool global, Word old, Word b, Word c) {
   }
 }
 
+std::byte* locate_atomic(Context& context, const Instruction& in, Word address, std::size_t size,
+                         unsigned lane) {
+  std::byte* place = translate(context, in.space, address, size, true, lane);
+  if (!context.monitor) return place;
+  const bool has_result = in.operands[0] != kSink;
+  AccessKind kind = in.mode == kCompareExchange ? AccessKind::compare_exchange : AccessKind::update;
+  if (in.mode == kExchange && !has_result) kind = AccessKind::strong_write;
+  context.monitor->atomic(kind, in.space, address, size, lane, has_result);
+  return place;
+}
+
 // The operands are `count` results, the address, `count` values and, for a comparison, one more.
 void read_modify_write(Context& context, const Instruction& in, Lanes lanes) {
   const std::size_t size = in.type.bytes();
@@ -39,7 +51,7 @@ void read_modify_write(Context& context, const Instruction& in, Lanes lanes) {
     const auto source = [&](std::size_t i) { return context.read(in.operands[i])[lane]; };
     const Word address = address_in(in, source(in.count));
     const bool global = (in.space == Space::generic ? space_of(address) : in.space) == Space::global;
-    std::byte* place = locate(context, in.space, address, size * in.count, true, lane);
+    std::byte* place = locate_atomic(context, in, address, size * in.count, lane);
     const Word c = in.mode == kCompareExchange ? source(3) : 0;
     for (std::size_t i = 0; i < in.count; ++i, place += size) {
       const Word b = source(in.count + 1 + i);
@@ -55,7 +67,7 @@ void read_modify_write(Context& context, const Instruction& in, Lanes lanes) {
 void exchange_wide(Context& context, const Instruction& in, Lanes lanes) {
   for (unsigned lane : Each{lanes}) {
     const auto source = [&](std::size_t i) { return context.read(in.operands[i])[lane]; };
-    std::byte* place = locate(context, in.space, address_in(in, source(2)), 16, true, lane);
+    std::byte* place = locate_atomic(context, in, address_in(in, source(2)), 16, lane);
     const WideLock lock(true);
     const Word low = atomic_load(place, 8);
     const Word high = atomic_load(place + 8, 8);
@@ -107,9 +119,14 @@ void decode_atomic(Decoder& d) {
   if (hinted) d.source(kB64);
 }
 
+void fence(Context& context, const Instruction&, Lanes lanes) {
+  if (context.monitor) context.monitor->fence(lanes);
+}
+
 void decode_fence(Decoder& d) {
-  d.in.run = do_nothing;
+  d.in.run = fence;
   if (d.flag("proxy")) {
+    d.in.run = do_nothing;
     d.choice("alias async async::generic");
     d.space();
   }
@@ -122,6 +139,18 @@ void decode_fence(Decoder& d) {
 constexpr Rule kRules[] = {{"atom red", decode_atomic}, {"fence membar", decode_fence}};
 
 }  // namespace
+
+void discard_unread_atomic_results(Function& function) {
+  std::vector<std::uint32_t> mentions(function.registers);
+  for (const Instruction& in : function.code) {
+    for (Operand operand : in.operands) {
+      if (operand < mentions.size()) ++mentions[operand];
+    }
+  }
+  for (Instruction& in : function.code) {
+    if (in.run == read_modify_write && in.count == 1 && mentions[in.operands[0]] == 1) in.operands[0] = kSink;
+  }
+}
 
 Rules atomic_rules() { return kRules; }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ptx/decoder.hpp"
+#include "ptx/monitor.hpp"
 #include "ptx/scheduler.hpp"
 
 namespace sim::ptx {
@@ -35,6 +36,7 @@ void count_warp(Context& context, Warp& warp) {
   Barrier& barrier = warp.block->barriers[id];
   ++barrier.arrived;
   barrier.expected = operand_of(context, warp.paths[0], 2, *Each{warp.paths[0].lanes}) / kWarpSize;
+  if (context.monitor) context.monitor->arrive(id, barrier.expected != 0);
   for (Path& path : warp.paths) {
     const std::uint8_t operation = path.waits_at().mode;
     if (operation != kArrive) path.state = Path::barrier;
@@ -67,6 +69,7 @@ void cluster_arrive(Context& context, const Instruction&, Lanes lanes) {
     stop(Fault::Kind::illegal_instruction, *Each{again},
          "a second arrival in one phase of the cluster's barrier");
   }
+  if (context.monitor) context.monitor->arrive_in_cluster(lanes);
   warp.cluster_arrived |= lanes;
   warp.block->cluster->arrived_threads += std::popcount(lanes);
   context.proceed(lanes, Path::ready);
@@ -74,6 +77,8 @@ void cluster_arrive(Context& context, const Instruction&, Lanes lanes) {
 }
 
 void cluster_wait(Context& context, const Instruction&, Lanes lanes) {
+  if (context.monitor)
+    context.monitor->pass_cluster_barrier(*context.warp, lanes & ~context.warp->cluster_arrived);
   context.proceed(lanes & context.warp->cluster_arrived, Path::cluster);
   context.proceed(lanes & ~context.warp->cluster_arrived, Path::ready);
 }
@@ -82,7 +87,7 @@ void decode_barrier(Decoder& d) {
   Instruction& in = d.in;
   if (d.flag("warp")) return decode_warp_sync(d);
   in.diverts = true;
-  d.flag("aligned");
+  in.aligned = d.flag("aligned") || d.name() == "bar";
   if (d.flag("cluster")) {
     const bool waits = d.choice("arrive wait") != 0;
     d.flag(waits ? "acquire" : "release relaxed");
@@ -118,15 +123,18 @@ void settle_barriers(Context& context) {
     const Barrier& barrier = block.barriers[id];
     if (barrier.arrived != 0 &&
         barrier.arrived >= (barrier.expected != 0 ? barrier.expected : block.live_warps)) {
+      if (context.monitor) context.monitor->open_barrier(id);
       release(block, id);
     }
   }
   Cluster& cluster = *block.cluster;
   if (cluster.arrived_threads == 0 || cluster.arrived_threads != cluster.live_threads) return;
   cluster.arrived_threads = 0;
+  if (context.monitor) context.monitor->open_cluster_barrier();
   for (Block& member : cluster.blocks) {
     for (Warp& warp : member.warps) {
       warp.cluster_arrived = 0;
+      if (context.monitor) context.monitor->pass_cluster_barrier(warp, warp.lanes_in(Path::cluster));
       warp.wake(Path::cluster);
     }
   }

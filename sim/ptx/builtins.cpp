@@ -154,6 +154,7 @@ void deallocate(Context& context, const Call& call, unsigned lane) {
   if (address == 0) return;
   for (auto& regions : context.regions)
     std::erase_if(regions, [&](const Region& region) { return region.begin == address; });
+  context.machine.line = context.instruction().line;
   if (!context.machine.free(address)) stop(Fault::Kind::illegal_address, lane, "illegal call of free");
 }
 

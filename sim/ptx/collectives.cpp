@@ -1,6 +1,7 @@
 // Shuffles, votes, matches and reductions. The lanes of a member mask may arrive from different places in the
 // code.
 #include "ptx/decoder.hpp"
+#include "ptx/monitor.hpp"
 #include "ptx/scheduler.hpp"
 
 namespace sim::ptx {
@@ -14,12 +15,14 @@ struct Member {
   const Instruction* in;
   Lanes mask;  // Without the lanes that have exited.
   Word value;
+  Origin origin;
 };
 using Members = std::array<Member, kWarpSize>;
 
 struct Result {
   Word value = 0;
   bool predicate = false;
+  Origin origin = 0;
 };
 
 Result shuffle(const Context& context, const Members& members, unsigned lane) {
@@ -33,7 +36,8 @@ Result shuffle(const Context& context, const Members& members, unsigned lane) {
   const int source = choices[self.in->variant];
   const bool valid = self.in->variant == 0 ? source >= bound : source <= bound;
   // A lane outside the mask has no defined value.
-  return {members[valid && (self.mask & lane_bit(source)) ? source : own].value, valid};
+  const Member& chosen = members[valid && (self.mask & lane_bit(source)) ? source : own];
+  return {chosen.value, valid, chosen.origin};
 }
 
 Lanes holding(const Members& members, Lanes group, Word value) {
@@ -170,7 +174,7 @@ void settle_collectives(Context& context) {
     const Word* values = context.read(*path.frame, in.operands[2]);
     for (unsigned lane : Each{path.lanes}) {
       members[lane] = {path.frame, &in, static_cast<Lanes>(masks[lane]) & warp.live,
-                       in.type.trim(values[lane])};
+                       in.type.trim(values[lane]), path.frame->origin(in.operands[2], lane)};
     }
   }
   Lanes done = 0;
@@ -184,13 +188,16 @@ void settle_collectives(Context& context) {
       group |= same ? lane_bit(lane) : 0;
     }
     left &= ~group;
-    if (group == first.mask) done |= group;
+    if (group != first.mask) continue;
+    done |= group;
+    if (context.monitor) context.monitor->synchronize_lanes(group);
   }
   for (unsigned lane : Each{done}) {
     const Result result = evaluate(context, members, lane);
     const Member& self = members[lane];
     self.frame->row(self.in->operands[0])[lane] = result.value;
     self.frame->row(self.in->operands[1])[lane] = result.predicate;
+    self.frame->set_origin(self.in->operands[0], lane, result.origin);
   }
   warp.wake(Path::collective, done);
 }

@@ -7,6 +7,8 @@
 
 namespace sim::ptx {
 
+class Monitor;
+
 // Thrown to end the launch. The scheduler adds the line, the block and the thread.
 struct Stop : std::runtime_error {
   Stop(Fault::Kind kind, unsigned lane, const std::string& message)
@@ -23,6 +25,7 @@ struct Context {
   const Launch& launch;
   Machine& machine;
   Dim3 cluster_shape{};
+  Monitor* monitor = nullptr;  // With the race checks on.
 
   Warp* warp = nullptr;
   Frame* frame = nullptr;
@@ -36,11 +39,12 @@ struct Context {
   // waiting.
   Word observations = 0;
 
-  std::array<std::vector<Region>, 2> regions;         // To read, and to write.
+  std::array<std::vector<Region>, 2> regions;         // To read, and to write. The latest comes first.
   alignas(16) std::array<std::byte, 16> workspace{};  // For the barrier of a cooperative launch.
   std::vector<std::unique_ptr<Frame>> frames;
   std::vector<Frame*> free_frames;
 
+  const Instruction& instruction() const { return frame->function->code[pc - 1]; }
   Word* write(Operand operand) const { return frame->row(operand); }
   const Word* read(Operand operand) const { return read(*frame, operand); }
   const Word* read(Frame& owner, Operand operand) const {

@@ -3,6 +3,7 @@
 
 #include "ptx/decoder.hpp"
 #include "ptx/memory.hpp"
+#include "ptx/monitor.hpp"
 #include "ptx/scheduler.hpp"
 
 namespace sim::ptx {
@@ -91,6 +92,7 @@ void exit_thread(Context& context, const Instruction&, Lanes lanes) {
   for (Frame* frame = context.frame; frame; frame = frame->caller) leave(context, *frame, lanes);
   Warp& warp = *context.warp;
   Cluster& cluster = *warp.block->cluster;
+  if (context.monitor && cluster.blocks.size() > 1) context.monitor->arrive_in_cluster(lanes);
   cluster.live_threads -= std::popcount(lanes);
   cluster.arrived_threads -= std::popcount(lanes & warp.cluster_arrived);
   warp.live &= ~lanes;
@@ -254,6 +256,7 @@ Frame& push_frame(Context& context, const Function& function, Frame* caller, Lan
   frame.caller = caller;
   frame.depth = caller ? caller->depth + 1 : 0;
   frame.lanes = lanes;
+  frame.origins.clear();
   frame.registers.resize(std::max(frame.registers.size(), std::size_t{function.registers} * kWarpSize));
   for (unsigned lane : Each{lanes}) {
     const Word base = caller ? align_up(caller->row(kStackPointer)[lane], function.frame_alignment) : 0;

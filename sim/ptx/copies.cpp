@@ -1,8 +1,9 @@
-// Asynchronous and bulk copies to and from shared memory. Each is done at once, so there is nothing to wait
-// for.
+// Asynchronous and bulk copies to and from shared memory. Each is done at once, so only the race checks care
+// about waits.
 #include <cstring>
 
 #include "ptx/access.hpp"
+#include "ptx/monitor.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -25,11 +26,17 @@ void copy_bulk(Context& context, const Instruction& in, Lanes lanes) {
     const Word size = kB32.trim(context.read(in.operands[4])[lane]);
     if (size % kUnit != 0)
       stop(Fault::Kind::illegal_instruction, lane, "a bulk copy's size is no multiple of 16");
+    if (target == Space::shared) complete_transactions(context, address(Space::shared, 5), size, lane);
     for (Word done = 0; done < size; done += kUnit) {
       const std::byte* piece = locate(context, source, from + done, kUnit, false, lane);
-      std::memmove(locate(context, target, to + done, kUnit, true, lane), piece, kUnit);
+      std::byte* place = translate(context, target, to + done, kUnit, true, lane);
+      if (context.monitor && target == Space::shared) {
+        context.monitor->copy_to_shared(to + done, kUnit, lane, place, piece, address(Space::shared, 5));
+      } else if (context.monitor) {
+        context.monitor->write(target, to + done, kUnit, lane, place, piece);
+      }
+      std::memmove(place, piece, kUnit);
     }
-    if (target == Space::shared) complete_transactions(context, address(Space::shared, 5), size, lane);
   }
 }
 
@@ -69,13 +76,27 @@ void copy_async(Context& context, const Instruction& in, Lanes lanes) {
     const Word limit = kB32.trim(context.read(in.operands[3])[lane]);
     const std::size_t size = in.mode ? (limit & 1 ? 0 : in.count) : std::min<Word>(limit, in.count);
     const Word to = kB32.trim(context.read(in.operands[0])[lane] + context.read(in.operands[1])[lane]);
-    std::byte* target = locate(context, Space::shared, to, in.count, true, lane);
+    std::byte* target = translate(context, Space::shared, to, in.count, true, lane);
     const Word from = address_in(in, context.read(in.operands[2])[lane]);
     if (size != 0 && from % in.count != 0)
       stop(Fault::Kind::misaligned_address, lane, "misaligned source of a copy");
-    for (std::size_t i = 0; i < in.count; ++i) {
-      target[i] = i < size ? *locate(context, Space::global, from + i, 1, false, lane) : std::byte{};
+    std::byte value[kUnit]{};
+    for (std::size_t done = 0; done < size;) {
+      const std::size_t piece = std::bit_floor(size - done);
+      std::memcpy(value + done, locate(context, Space::global, from + done, piece, false, lane), piece);
+      done += piece;
     }
+    if (context.monitor) context.monitor->copy_to_shared(to, in.count, lane, target, value);
+    std::memcpy(target, value, in.count);
+  }
+}
+
+// `mode` is set where it commits a group. With an operand, it waits for all but that many groups.
+void commit_or_wait(Context& context, const Instruction& in, Lanes lanes) {
+  for (unsigned lane : Each{context.monitor ? lanes : 0}) {
+    if (in.mode) context.monitor->commit_copies(lane);
+    if (!in.operands.empty())
+      context.monitor->wait_for_copies(lane, kB32.trim(context.read(in.operands[0])[lane]));
   }
 }
 
@@ -83,8 +104,10 @@ void decode_cp(Decoder& d) {
   d.choice("async");
   if (d.flag("bulk")) return decode_bulk_copy(d);
   if (d.flag("mbarrier")) return decode_copy_arrival(d);
-  d.in.run = do_nothing;
-  if (d.flag("commit_group wait_all")) return;
+  d.in.run = commit_or_wait;
+  d.in.mode = d.has("commit_group wait_all");
+  if (d.flag("commit_group")) return;
+  if (d.flag("wait_all")) return d.constant(0);
   if (d.flag("wait_group")) return d.source(kB32);
   d.in.run = copy_async;
   d.choice("ca cg");

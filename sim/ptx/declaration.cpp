@@ -185,7 +185,8 @@ void parse_variables(Lexer& lexer, Scopes& scopes, Space space, Linkage linkage)
     } else if (space == Space::shared && (!external || declared.size == 0)) {
       symbol.kind = Symbol::shared;
       symbol.index = scopes.program().shared_variables.size();
-      scopes.program().shared_variables.push_back({declared.size, declared.alignment, external});
+      scopes.program().shared_variables.push_back(
+          {declared.size, declared.alignment, external, std::string(declared.name)});
     } else if (!external) {
       define_variable(lexer, scopes, declared, space == Space::constant, linkage);
       continue;

@@ -4,6 +4,7 @@
 
 #include "ptx/context.hpp"
 #include "ptx/special.hpp"
+#include "ptx/undefined.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -42,6 +43,7 @@ Decoder::Decoder(const Statement& statement, Scopes& scopes) : statement_(statem
   for (rest.remove_prefix(name_.size()); !rest.empty(); rest.remove_prefix(modifiers_.back().size() + 1)) {
     modifiers_.push_back(rest.substr(1, rest.find('.', 1) - 1));
   }
+  in.propagation = propagation_of(name_);
   if (!statement.guard) return;
   const Symbol guard = lookup(*statement.guard);
   if (guard.kind != Symbol::reg || guard.type != kPred) fail("has a guard that is no predicate");
@@ -180,6 +182,7 @@ void Decoder::read(const Term& term, Type type) {
 Operand Decoder::compute(Instruction helper) {
   const Operand result = scopes_.temporary(temporaries_++);
   helper.operands.insert(helper.operands.begin(), result);
+  helper.results = 1;
   helper.line = in.line;
   scopes_.function().code.push_back(std::move(helper));
   return result;
@@ -205,6 +208,7 @@ Operand Decoder::address_of(const Symbol& symbol, Word displacement) {
 
 void Decoder::destination(Type type, unsigned count) {
   for (const Term& term : take_values(count)) write(term, type);
+  in.results = in.operands.size();
 }
 
 void Decoder::source(Type type, unsigned count) {
@@ -224,6 +228,7 @@ void Decoder::destination_pair(Type first, Type second) {
   const std::vector<Term>& terms = take(Argument::pair).terms;
   write(terms[0], first);
   write(terms[1], second);
+  in.results = in.operands.size();
 }
 
 void Decoder::address() {

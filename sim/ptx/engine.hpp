@@ -14,9 +14,19 @@
 
 namespace sim::ptx {
 
+class Shadow;
+class Work;
+
 using Dim3 = std::array<std::uint32_t, 3>;
 
 constexpr std::uint64_t volume(const Dim3& shape) { return std::uint64_t{shape[0]} * shape[1] * shape[2]; }
+
+constexpr Dim3 unflatten(std::uint64_t index, const Dim3& shape) {
+  if (index < shape[0]) return {static_cast<std::uint32_t>(index), 0, 0};
+  return {static_cast<std::uint32_t>(index % shape[0]),
+          static_cast<std::uint32_t>(index / shape[0] % shape[1]),
+          static_cast<std::uint32_t>(index / shape[0] / shape[1])};
+}
 
 // PTX that is malformed, or that uses something outside its functions that the engine cannot run. The message
 // has the line and the name.
@@ -62,6 +72,7 @@ struct Region {
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
   std::byte* host = nullptr;
+  Shadow* shadow = nullptr;  // Its allocation's, with the race checks on.
 };
 
 // What a running kernel asks of the driver. Called only on the thread that called Module::run.
@@ -79,6 +90,9 @@ class Machine {
   virtual bool set_conditional(std::uint64_t handle, std::uint32_t value) = 0;
   // Asked every few thousand instructions. True ends the launch.
   virtual bool cancelled() = 0;
+
+  Work* checked_work = nullptr;  // Turns the race checks on.
+  std::uint32_t line = 0;        // The line of PTX that is calling resolve or free.
 };
 
 struct Launch {
@@ -103,7 +117,7 @@ struct Fault {
     cancelled
   };
   Kind kind;
-  std::string message;  // Names the PTX line, the block and the thread.
+  std::string message;  // Names the line, the block and the thread.
 };
 
 // Decoded PTX. Immutable, so any number of threads may run it at once.
@@ -122,6 +136,10 @@ class Module {
   // Writes a variable's initial value, which may hold the addresses of the others.
   virtual void initialize(std::size_t variable, std::span<std::byte> storage,
                           std::span<const std::uint64_t> addresses) const = 0;
+  // The CUDA source behind a line of PTX, such as "k.cu:2". Empty without line information.
+  virtual std::string source_line(std::uint32_t line) const = 0;
+  // A thread's place in the code and in the grid, for a report.
+  virtual std::string name_thread(std::uint32_t line, const Dim3& block, const Dim3& thread) const = 0;
   // Runs the whole grid on the calling thread.
   virtual std::optional<Fault> run(const Launch& launch, Machine& machine) const = 0;
 };

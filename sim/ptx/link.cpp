@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ptx/access.hpp"
 #include "ptx/builtins.hpp"
 #include "ptx/device_runtime.hpp"
 #include "ptx/lexer.hpp"
@@ -37,6 +38,7 @@ std::string refusal_of(const Program& program, const Kernel& kernel) {
   return {};
 }
 
+// A gap follows each variable, so that an overrun doesn't land in the next. Gaps count against no limit.
 void lay_out_shared(const Program& program, Kernel& kernel, KernelInfo& info) {
   std::vector<std::uint32_t> used;
   for (std::uint32_t index : reachable(program, kernel.function)) {
@@ -49,19 +51,25 @@ void lay_out_shared(const Program& program, Kernel& kernel, KernelInfo& info) {
 
   std::size_t end = kReservedShared;
   std::size_t dynamic_alignment = 1;
+  std::vector<bool>& gaps = kernel.shared_gaps;
+  gaps.resize(kReservedShared);
   for (std::uint32_t index : used) {
     const SharedVariable& variable = program.shared_variables[index];
     if (variable.dynamic) {
       dynamic_alignment = std::max({dynamic_alignment, variable.alignment, std::size_t{16}});
       continue;
     }
-    const std::size_t address = align_up(end, variable.alignment);
-    end = address + variable.size;
-    if (end > kMaxShared) malformed(kernel.line, {"'", info.name, "' needs too much shared memory"});
+    const std::size_t address = align_up(gaps.size(), variable.alignment);
+    end = align_up(end, variable.alignment) + variable.size;
+    if (end > kMaxShared || address > 4 * std::size_t{kMaxShared})
+      malformed(kernel.line, {"'", info.name, "' needs too much shared memory"});
     kernel.shared_addresses.emplace_back(index, address);
+    gaps.resize(address, true);
+    gaps.resize(address + variable.size, false);
+    gaps.resize(gaps.size() + std::clamp<std::size_t>(variable.size, 128, 1024), true);
   }
-  kernel.dynamic_shared = align_up(end, dynamic_alignment);
-  info.static_shared_bytes = kernel.dynamic_shared - kReservedShared;
+  kernel.dynamic_shared = align_up(gaps.size(), dynamic_alignment);
+  info.static_shared_bytes = align_up(end, dynamic_alignment) - kReservedShared;
 }
 
 }  // namespace
@@ -78,6 +86,7 @@ void link(Program& program) {
     if (variable.size == 0) unsupported(1, {"unresolved external variable '", variable.name, "'"});
   }
   for (Function& function : program.functions) {
+    discard_unread_atomic_results(function);
     if (!function.code.empty() || function.first_use == 0) continue;
     function.builtin = find_builtin(function);
     if (function.builtin) continue;

@@ -4,6 +4,7 @@
 
 #include "ptx/fragment.hpp"
 #include "ptx/memory.hpp"
+#include "ptx/monitor.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -31,11 +32,21 @@ void scatter(Tile& tile, Word* words, bool transposed) {
 }
 
 // Each lane gives the address of one row.
-std::byte* locate_row(Context& context, const Instruction& in, Operand base, bool write, unsigned lane) {
+// The warp accesses a matrix as one, so its lanes meet before and after.
+template <Handler Access>
+void as_one_warp(Context& context, const Instruction& in, Lanes lanes) {
+  if (context.monitor) context.monitor->synchronize_lanes(lanes);
+  Access(context, in, lanes);
+  if (context.monitor) context.monitor->synchronize_lanes(lanes);
+}
+
+// `value` is null for a read.
+std::byte* locate_row(Context& context, const Instruction& in, Operand base, const void* value,
+                      unsigned lane) {
   const Word address = address_in(in, context.read(base)[lane]);
   if (in.space == Space::generic && space_of(address) != Space::shared)
     stop(Fault::Kind::illegal_address, lane, "the row of a matrix is not in shared memory");
-  return locate(context, in.space, address, sizeof(Tile::value_type), write, lane);
+  return locate(context, in.space, address, sizeof(Tile::value_type), value != nullptr, lane, value);
 }
 
 // In these three, `variant` is set for a transposition.
@@ -44,7 +55,7 @@ void load_tiles(Context& context, const Instruction& in, Lanes lanes) {
   std::array<Tile, 4> tiles{};
   for (unsigned lane = 0; lane < 8U * in.count; ++lane) {
     auto& row = tiles[lane / 8][lane % 8];
-    std::memcpy(row.data(), locate_row(context, in, in.operands[in.count], false, lane), sizeof row);
+    std::memcpy(row.data(), locate_row(context, in, in.operands[in.count], nullptr, lane), sizeof row);
   }
   for (unsigned i = 0; i < in.count; ++i) scatter(tiles[i], context.write(in.operands[i]), in.variant);
 }
@@ -54,7 +65,8 @@ void store_tiles(Context& context, const Instruction& in, Lanes lanes) {
   for (unsigned i = 0; i < in.count; ++i) {
     const Tile tile = gather(context.read(in.operands[1 + i]), in.variant);
     for (unsigned row = 0; row < 8; ++row)
-      std::memcpy(locate_row(context, in, in.operands[0], true, 8 * i + row), &tile[row], sizeof tile[row]);
+      std::memcpy(locate_row(context, in, in.operands[0], &tile[row], 8 * i + row), &tile[row],
+                  sizeof tile[row]);
   }
 }
 
@@ -74,7 +86,7 @@ void take_tile(Decoder& d) {
 void decode_tile_access(Decoder& d) {
   const bool loads = d.name() == "ldmatrix";
   take_tile(d);
-  d.in.run = loads ? load_tiles : store_tiles;
+  d.in.run = loads ? as_one_warp<load_tiles> : as_one_warp<store_tiles>;
   d.in.count = 1U << d.choice("x1 x2 x4");
   d.in.space = d.flag("shared shared::cta") ? Space::shared : Space::generic;
   if (loads) d.destination(kB32, d.in.count);
@@ -106,10 +118,9 @@ void access_fragment(Context& context, const Instruction& in, Lanes lanes) {
       const Word row = index / fragment.columns();
       const Word column = index % fragment.columns();
       const Word address = base + size * (in.variant ? column * stride + row : row * stride + column);
-      std::byte* place = locate(context, in.space, address, size, Store, lane);
-      Word value = 0;
+      Word value = Store ? fragment.get(context, registers, lane, element) : 0;
+      std::byte* place = locate(context, in.space, address, size, Store, lane, &value);
       if constexpr (Store) {
-        value = fragment.get(context, registers, lane, element);
         std::memcpy(place, &value, size);
       } else {
         std::memcpy(&value, place, size);
@@ -135,7 +146,7 @@ void decode_fragment_access(Decoder& d) {
   const bool short_rows = in.type.kind == Type::tf32 || (in.type == kF32 && d.has("m16n16k8"));
   const Fragment fragment(take_shape(d, short_rows ? "m16n16k8" : "m16n16k16 m32n8k16 m8n32k16"), role,
                           in.type);
-  in.run = stores ? access_fragment<true> : access_fragment<false>;
+  in.run = stores ? as_one_warp<access_fragment<true>> : as_one_warp<access_fragment<false>>;
   in.target = static_cast<std::uint32_t>(role);
   in.variant = (d.choice("row col") != 0) != (role == Role::b);
   in.count = wmma_registers(fragment, role, in.type);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ptx/access.hpp"
+#include "ptx/monitor.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -43,12 +44,16 @@ Word apply(const Instruction& in, State& state, Word value, unsigned lane) {
 }
 
 Word apply_at(Context& context, const Instruction& in, Word address, Word value, unsigned lane) {
-  std::byte* place = locate(context, in.space, address, sizeof(State), true, lane);
+  std::byte* place = translate(context, in.space, address, sizeof(State), true, lane);
   State state{};
   std::memcpy(&state, place, sizeof state);
   const Word result = apply(in, state, value, lane);
   std::memcpy(place, &state, sizeof state);
   if (in.mode >= kTest) context.observe(address + std::bit_cast<Word>(state));
+  if (!context.monitor) return result;
+  if (in.mode == kArrive || in.mode == kArriveDrop)
+    context.monitor->arrive_at_mbarrier(address & kWindowMask, lane);
+  if (in.mode >= kTest && result != 0) context.monitor->pass_mbarrier(address & kWindowMask, lane);
   return result;
 }
 
@@ -62,6 +67,12 @@ void update(Context& context, const Instruction& in, Lanes lanes) {
     context.write(in.operands[0])[lane] =
         apply_at(context, in, address, context.read(in.operands[2])[lane], lane);
   }
+}
+
+void arrive_after_copies(Context& context, const Instruction& in, Lanes lanes) {
+  update(context, in, lanes);
+  for (unsigned lane : Each{context.monitor ? lanes : 0})
+    context.monitor->attach_copies(address_in(in, context.read(in.operands[1])[lane]) & kWindowMask, lane);
 }
 
 Word pending_count(const Instruction&, Word token) { return std::bit_cast<State>(token).pending; }
@@ -107,6 +118,7 @@ void decode_copy_arrival(Decoder& d) {
   d.choice("arrive");
   const bool arrives = d.flag("noinc");
   take_object(d);
+  d.in.run = arrive_after_copies;
   d.in.mode = kArrive;
   d.in.operands.push_back(kSink);
   d.address();

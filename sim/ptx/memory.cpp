@@ -1,8 +1,13 @@
 #include "ptx/memory.hpp"
 
+#include <cxxabi.h>
+
 #include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
+
+#include "ptx/monitor.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -26,13 +31,14 @@ struct Access {
     return address >= begin && address < end && size <= end - address;
   }
 
-  [[noreturn]] void refuse(const char* adjective, Fault::Kind kind = Fault::Kind::illegal_address) const {
+  [[noreturn]] void refuse(const char* adjective, Fault::Kind kind = Fault::Kind::illegal_address,
+                           const std::string& remark = {}) const {
     static constexpr const char* kSpaces[] = {"generic", "global", "constant",
                                               "shared",  "local",  "parameter"};
     char text[160];
     std::snprintf(text, sizeof text, "%s %s of %zu bytes at %s address 0x%" PRIx64, adjective,
                   write ? "write" : "read", size, kSpaces[static_cast<int>(space)], address);
-    stop(kind, lane, text);
+    stop(kind, lane, text + remark);
   }
 };
 
@@ -47,10 +53,12 @@ std::byte* locate_global(Context& context, const Access& access) {
       access.within(kWorkspaceWindow, kWorkspaceWindow + context.workspace.size())) {
     return &context.workspace[access.address - kWorkspaceWindow];
   }
+  context.machine.line = context.instruction().line;
   const std::optional<Region> region = context.machine.resolve(access.address, access.size, access.write);
   if (!region || !access.within(region->begin, region->end)) access.refuse("illegal");
   if (regions.size() == kMostRegions) regions.pop_back();
   regions.push_back(*region);
+  std::swap(regions.back(), regions.front());
   return region->host + (access.address - region->begin);
 }
 
@@ -62,8 +70,25 @@ std::byte* locate_shared(Context& context, Access access) {
     if (block->live_warps == 0) access.refuse("a block of the cluster has exited before the");
     access.address &= low_bits(kRankShift);
   }
-  if (!access.within(context.kernel.shared_begin, block->shared.size())) access.refuse("out-of-bounds");
+  // The compiler may widen a read past a variable's end, but never a write.
+  const std::vector<bool>& gaps = context.kernel.shared_gaps;
+  const Word last = access.write ? access.address + access.size - 1 : access.address;
+  if (!access.within(context.kernel.shared_begin, block->shared.size()) ||
+      (last < gaps.size() && gaps[last])) {
+    access.refuse("out-of-bounds", Fault::Kind::illegal_address,
+                  " (" + name_shared(context, access.address) + ")");
+  }
   return &block->shared[access.address];
+}
+
+// Without the function that a variable is declared in.
+std::string plain_name(const std::string& symbol) {
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr,
+      std::free);
+  if (!demangled) return symbol;
+  const std::string name = demangled.get();
+  return name.substr(name.rfind(':') + 1);
 }
 
 template <class Action>
@@ -79,7 +104,8 @@ auto with_size(const std::byte* place, std::size_t size, Action action) {
 
 }  // namespace
 
-std::byte* locate(Context& context, Space space, Word address, std::size_t size, bool write, unsigned lane) {
+std::byte* translate(Context& context, Space space, Word address, std::size_t size, bool write,
+                     unsigned lane) {
   if (space == Space::generic) {
     space = space_of(address);
     address -= window_of(space);
@@ -96,6 +122,31 @@ std::byte* locate(Context& context, Space space, Word address, std::size_t size,
       return const_cast<std::byte*>(&context.launch.parameters[address]);
     default: return locate_global(context, access);
   }
+}
+
+std::byte* locate(Context& context, Space space, Word address, std::size_t size, bool write, unsigned lane,
+                  const void* value) {
+  std::byte* place = translate(context, space, address, size, write, lane);
+  if (context.monitor && write)
+    context.monitor->write(space, address, size, lane, place, static_cast<const std::byte*>(value));
+  if (context.monitor && !write) context.monitor->read(space, address, size, lane);
+  return place;
+}
+
+std::string name_shared(const Context& context, Word address) {
+  const auto name = [&](Word begin, std::size_t size, const std::string& what) {
+    return "byte " + std::to_string(address - begin) + " of the " + std::to_string(size) + "-byte " + what;
+  };
+  const Kernel& kernel = context.kernel;
+  const std::size_t dynamic = context.launch.dynamic_shared_bytes;
+  if (address >= kernel.dynamic_shared && (dynamic != 0 || kernel.shared_addresses.empty()))
+    return name(kernel.dynamic_shared, dynamic, "dynamic shared memory");
+  for (auto entry = kernel.shared_addresses.rbegin(); entry != kernel.shared_addresses.rend(); ++entry) {
+    if (address < entry->second) continue;
+    const SharedVariable& variable = context.program.shared_variables[entry->first];
+    return name(entry->second, variable.size, "shared variable '" + plain_name(variable.name) + "'");
+  }
+  return name(0, kReservedShared, "reserved shared memory");
 }
 
 Word atomic_load(const std::byte* place, std::size_t size) {

@@ -24,7 +24,15 @@ constexpr Space space_of(Word generic) {
 }
 
 // `size` is a power of two, and the alignment that the access needs. Stops the launch where it is illegal.
-std::byte* locate(Context& context, Space space, Word address, std::size_t size, bool write, unsigned lane);
+// The caller tells the monitor of the access.
+std::byte* translate(Context& context, Space space, Word address, std::size_t size, bool write,
+                     unsigned lane);
+// The same for a plain access, which this function tells the monitor of. A write may give its value.
+std::byte* locate(Context& context, Space space, Word address, std::size_t size, bool write, unsigned lane,
+                  const void* value = nullptr);
+
+// A place in the block's shared memory, by the variable that it lies in or after.
+std::string name_shared(const Context& context, Word address);
 
 inline Word address_in(const Instruction& in, Word base) {
   return (base + in.offset) & low_bits(in.address_bits);

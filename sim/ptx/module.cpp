@@ -29,6 +29,12 @@ class LoadedModule final : public Module {
     }
   }
 
+  std::string source_line(std::uint32_t line) const override { return program_.source_lines.at(line); }
+
+  std::string name_thread(std::uint32_t line, const Dim3& block, const Dim3& thread) const override {
+    return ptx::name_thread(program_, line, block, thread);
+  }
+
   std::optional<Fault> run(const Launch& launch, Machine& machine) const override {
     if (const std::string& refusal = program_.kernel_infos.at(launch.kernel).refusal; !refusal.empty())
       return Fault{Fault::Kind::illegal_instruction, refusal};

@@ -16,6 +16,7 @@ class Parser {
   Program parse_modules() {
     do {
       scopes_.enter_module();
+      program_.source_lines.enter_module();
       parse_header();
       while (lexer_.peek().kind != Token::end && !(linked_ && lexer_.peek().text == ".version"))
         parse_directive();
@@ -89,8 +90,10 @@ class Parser {
       parse_variables(lexer_, scopes_, Space::constant, linkage);
     } else if (word == ".shared") {
       parse_variables(lexer_, scopes_, Space::shared, linkage);
-    } else if (word == ".file" || word == ".loc") {
-      lexer_.skip_line(line);
+    } else if (word == ".file") {
+      program_.source_lines.parse_file(lexer_, line);
+    } else if (word == ".loc") {
+      program_.source_lines.parse_location(lexer_, line);
     } else if (word == ".pragma") {
       lexer_.skip_past(";");
     } else if (top && word == ".section") {
@@ -211,6 +214,7 @@ class Parser {
                                     ? declare_linked_function(name, is_kernel, linkage, line)
                                     : declare_function(name, is_kernel, line);
 
+    program_.source_lines.enter_function(line);
     scopes_.enter_function(index);
     scopes_.open(line);
     Function& function = scopes_.function();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ptx/engine.hpp"
+#include "ptx/source_lines.hpp"
 #include "ptx/types.hpp"
 
 namespace sim::ptx {
@@ -35,6 +36,9 @@ inline constexpr std::uint32_t kMaxLocal = 512U << 10;
 
 using Handler = void (*)(Context&, const Instruction&, Lanes);
 
+// What an instruction does with a source whose value is undefined. See undefined.hpp.
+enum class Propagation : std::uint8_t { compute, select, conjunction, disjunction, shuffle, store, use };
+
 struct Instruction {
   Handler run = nullptr;
   std::vector<Operand> operands;  // In the order of the text, with vectors flattened.
@@ -48,6 +52,10 @@ struct Instruction {
   bool ftz = false;
   bool saturate = false;
   bool relu = false;
+  bool releases = false;  // A write that orders the thread's earlier accesses before it.
+  bool aligned = false;   // A barrier that all threads must reach in this one place.
+  Propagation propagation = Propagation::compute;
+  std::uint8_t results = 0;  // How many of the first operands it writes.
   std::uint8_t mode = 0;     // The handler's own.
   std::uint8_t variant = 0;  // Likewise.
   std::uint8_t count = 1;    // Elements of a vector.
@@ -93,6 +101,7 @@ struct SharedVariable {
   std::size_t size = 0;
   std::size_t alignment = 1;
   bool dynamic = false;
+  std::string name;
 };
 
 // Some bytes of an address, within a variable's initial value.
@@ -115,6 +124,7 @@ struct Kernel {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> shared_addresses;  // Sorted by variable.
   std::uint32_t shared_begin = kReservedShared;                           // The lowest legal address.
   std::uint32_t dynamic_shared = kReservedShared;
+  std::vector<bool> shared_gaps;  // By address, whether it lies in the gap after a variable.
 };
 
 struct Program {
@@ -126,6 +136,7 @@ struct Program {
   std::vector<InitialValue> initial_values;  // In the order of variables.
   std::vector<SharedVariable> shared_variables;
   std::vector<Word> constants;
+  SourceLines source_lines;
 };
 
 // Both throw LoadError. link() binds external functions, and lays out each kernel's shared memory.

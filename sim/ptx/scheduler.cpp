@@ -4,6 +4,8 @@
 #include <cfenv>
 #include <thread>
 
+#include "ptx/monitor.hpp"
+
 namespace sim::ptx {
 namespace {
 
@@ -42,6 +44,7 @@ class Scheduler {
     shape = volume(launch.cluster) != 0 ? launch.cluster : info_.required_cluster;
     if (volume(shape) == 0) shape = {1, 1, 1};
     for (std::size_t axis = 0; axis < 3; ++axis) clusters_[axis] = launch.grid[axis] / shape[axis];
+    if (machine.checked_work) context_.monitor = &monitor_.emplace(context_, *machine.checked_work);
   }
 
   std::optional<Fault> run() {
@@ -54,10 +57,10 @@ class Scheduler {
       return std::nullopt;
     } catch (const Stop& reason) {
       const Warp& warp = *context_.warp;
-      const Instruction& in = context_.frame->function->code[context_.pc - 1];
       const Dim3 thread = unflatten(warp.index * kWarpSize + reason.lane, context_.launch.block);
-      return Fault{reason.kind, std::string(reason.what()) + ", at PTX line " + std::to_string(in.line) +
-                                    ", block " + format(warp.block->index) + ", thread " + format(thread)};
+      return Fault{reason.kind,
+                   std::string(reason.what()) + ", at " +
+                       name_thread(context_.program, context_.instruction().line, warp.block->index, thread)};
     }
   }
 
@@ -103,10 +106,17 @@ class Scheduler {
         wanted = std::max(wanted, std::min(wanted * 2, capacity));
       idle_steps = idle ? idle_steps + context_.steps - first_step : 0;
       if (idle_steps > kIdleStepsBeforeSleep) {
-        std::this_thread::sleep_for(kIdleSleep);
+        let_others_run(kIdleSleep);
         idle_steps = 0;
       }
     }
+  }
+
+  void let_others_run(std::chrono::microseconds sleep) const {
+    Work* work = context_.machine.checked_work;
+    if (work) work->pause();
+    std::this_thread::sleep_for(sleep);
+    if (work) work->resume();
   }
 
   std::unique_ptr<Cluster> new_cluster() {
@@ -142,6 +152,7 @@ class Scheduler {
         warp.cluster_arrived = 0;
         warp.started = false;
       }
+      if (monitor_) monitor_->start(block);
     }
   }
 
@@ -183,6 +194,7 @@ class Scheduler {
         next_check_ = context_.steps + kTurnSteps;
         context_.frame = path->frame;
         context_.pc = path->pc + 1;
+        if (monitor_) let_others_run({});
         if (context_.machine.cancelled()) stop(Fault::Kind::cancelled, *Each{path->lanes}, "cancelled");
       }
       run_path(warp, *path);
@@ -209,6 +221,8 @@ class Scheduler {
       const Instruction& in = code[context_.pc++];
       ++context_.steps;
       const Lanes lanes = enabled(in, path.lanes);
+      if (!path.frame->origins.empty()) [[unlikely]]
+        monitor_->undefined.follow(in, path.lanes, lanes);
       if (lanes == 0) continue;
       if (in.diverts) {
         context_.proceed(path.lanes & ~lanes, Path::ready);
@@ -220,6 +234,7 @@ class Scheduler {
   }
 
   Context context_;
+  std::optional<Monitor> monitor_;
   const KernelInfo& info_;
   Dim3 clusters_{};
   std::uint64_t started_ = 0;
@@ -232,6 +247,12 @@ class Scheduler {
 
 void stop(Fault::Kind kind, unsigned lane, std::string_view message) {
   throw Stop(kind, lane, std::string(message));
+}
+
+std::string name_thread(const Program& program, std::uint32_t line, const Dim3& block, const Dim3& thread) {
+  const std::string source = program.source_lines.at(line);
+  return source + (source.empty() ? "" : ", ") + "PTX line " + std::to_string(line) + ", block " +
+         format(block) + ", thread " + format(thread);
 }
 
 std::optional<Fault> run_grid(const Program& program, const Launch& launch, Machine& machine) {

@@ -97,7 +97,10 @@ constexpr Scalar kScalars[] = {
     {"%envreg2", [](Context& c) { return workspace(c) & kWindowMask; }},
     {"%dynamic_smem_size", [](Context& c) -> Word { return c.launch.dynamic_shared_bytes; }},
     {"%total_smem_size",
-     [](Context& c) -> Word { return align_up(block(c).shared.size() - kReservedShared, 128); }},
+     [](Context& c) -> Word {
+       return align_up(
+           c.program.kernel_infos[c.launch.kernel].static_shared_bytes + c.launch.dynamic_shared_bytes, 128);
+     }},
     {"%reserved_smem_offset_begin %reserved_smem_offset_0", [](Context&) -> Word { return 0; }},
     {"%reserved_smem_offset_1", [](Context&) -> Word { return kReservedScratch; }},
     {"%reserved_smem_offset_end %reserved_smem_offset_cap", [](Context&) -> Word { return kReservedShared; }},

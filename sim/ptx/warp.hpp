@@ -8,6 +8,7 @@
 namespace sim::ptx {
 
 struct Block;
+struct BlockChecks;
 struct Cluster;
 
 // For `for (unsigned lane : Each{lanes})`.
@@ -22,10 +23,14 @@ struct Each {
 
 constexpr Lanes lane_bit(unsigned lane) { return Lanes{1} << lane; }
 
+// The read of unwritten memory that a value comes from; zero for a defined value.
+using Origin = std::uint32_t;
+
 // One activation of a function, shared by the lanes that called it together.
 struct Frame {
   const Function* function = nullptr;
   std::vector<Word> registers;
+  std::vector<Origin> origins;  // Beside the registers. Empty until one has held an undefined value.
   Frame* caller = nullptr;
   const Call* call = nullptr;  // The caller's side of the parameters.
   std::uint32_t return_pc = 0;
@@ -33,6 +38,14 @@ struct Frame {
   Lanes lanes = 0;  // Those that have not left. The frame is recycled at zero.
 
   Word* row(Operand operand) { return &registers[std::size_t{operand} * kWarpSize]; }
+  Origin origin(Operand operand, unsigned lane) const {
+    return origins.empty() || operand & kConstant ? 0 : origins[std::size_t{operand} * kWarpSize + lane];
+  }
+  void set_origin(Operand operand, unsigned lane, Origin origin) {
+    if (operand == kSink || (origin == 0 && origins.empty())) return;
+    origins.resize(registers.size());
+    origins[std::size_t{operand} * kWarpSize + lane] = origin;
+  }
 };
 
 struct Path {
@@ -86,6 +99,7 @@ struct Block {
   std::vector<Warp> warps;
   std::vector<std::byte> shared;
   std::array<Barrier, 16> barriers;
+  BlockChecks* checks = nullptr;  // With the race checks on.
 };
 
 // A launch without clusters has one block in each.
@@ -95,12 +109,5 @@ struct Cluster {
   std::uint32_t live_threads = 0;
   std::uint32_t arrived_threads = 0;
 };
-
-constexpr Dim3 unflatten(std::uint64_t index, const Dim3& shape) {
-  if (index < shape[0]) return {static_cast<std::uint32_t>(index), 0, 0};
-  return {static_cast<std::uint32_t>(index % shape[0]),
-          static_cast<std::uint32_t>(index / shape[0] % shape[1]),
-          static_cast<std::uint32_t>(index / shape[0] / shape[1])};
-}
 
 }  // namespace sim::ptx

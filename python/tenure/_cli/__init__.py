@@ -36,9 +36,11 @@ def _parser() -> argparse.ArgumentParser:
         "run",
         run.main,
         "run a Python program as python would, or a native one",
-        usage="%(prog)s [--sim] [--leaks] [--batch] [--as-cuda-core] (SCRIPT | -m MODULE | PROGRAM) [ARGS ...]",
+        usage="%(prog)s [--sim] [--check] [--leaks] [--batch] [--as-cuda-core] "
+        "(SCRIPT | -m MODULE | PROGRAM) [ARGS ...]",
     )
     child.add_argument("--sim", action="store_true", help="put the simulator in the place of libcuda.so.1")
+    child.add_argument("--check", action="store_true", help="with --sim, look for races and unwritten memory")
     child.add_argument("--leaks", action="store_true", help="print what is still alive at exit")
     child.add_argument("--batch", action="store_true", help="batch the launches of each new stream")
     child.add_argument("--as-cuda-core", action="store_true", help="make 'import cuda.core' give Tenure")

@@ -24,6 +24,10 @@ def main(arguments: argparse.Namespace) -> NoReturn:
     program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if not program:
         arguments.refuse("name a module" if arguments.module else "name a script")
+    if arguments.check:
+        if not arguments.sim:
+            arguments.refuse("--check needs --sim")
+        os.environ["TENURE_SIM_CHECK"] = "races"
     if arguments.sim:
         from tenure import _simulator
 

@@ -48,6 +48,10 @@ Settings::Settings()
       visible(visible_devices(installed)),
       devices(visible.size()),
       memory(setting("TENURE_SIM_MEMORY", std::uint64_t{4} << 30, 1 << 20, std::uint64_t{1} << 40, problem)) {
+  const char* checks = std::getenv("TENURE_SIM_CHECK");
+  if (!checks || !*checks) return;
+  check_races = std::string_view(checks) == "races";
+  if (!check_races) problem = text("TENURE_SIM_CHECK is '", checks, "', and the only check is 'races'");
 }
 
 int index_of(const CUmemLocation& location) {

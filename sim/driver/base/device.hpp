@@ -28,6 +28,7 @@ struct Settings {
   std::vector<int> visible;  // For each ordinal, the device's index among the installed ones.
   int devices;
   std::size_t memory;
+  bool check_races = false;
 };
 
 inline const Settings& settings() { return immortal<Settings>(); }

@@ -5,6 +5,7 @@
 
 #include "driver/graph/capture.hpp"
 #include "driver/memory/heap.hpp"
+#include "driver/memory/races.hpp"
 #include "driver/queue/context.hpp"
 #include "driver/queue/event.hpp"
 
@@ -16,13 +17,13 @@ using ptx::volume;
 // Used without the lock.
 class KernelMachine : public ptx::Machine {
  public:
-  KernelMachine(Execution& execution, const Context& context, Accessor accessor)
-      : execution_(execution), context_(context), accessor_(accessor) {}
+  KernelMachine(Execution& execution, const Context& context, const ptx::Module& code, Accessor accessor)
+      : execution_(execution), context_(context), code_(code), accessor_(accessor) {}
 
   std::optional<ptx::Region> resolve(std::uint64_t address, std::size_t size, bool write) override {
     const std::lock_guard lock(driver_lock());
     const bool first = !execution_.device.fault;
-    auto region = reach(execution_, accessor_, address, size, write);
+    auto region = reach(execution_, accessor(), address, size, write);
     reported = reported || (!region && first);
     return region;
   }
@@ -34,7 +35,7 @@ class KernelMachine : public ptx::Machine {
 
   bool free(std::uint64_t address) override {
     const std::lock_guard lock(driver_lock());
-    return heap_free(execution_, accessor_, address);
+    return heap_free(execution_, accessor(), address);
   }
 
   void print(std::string_view output) override {
@@ -54,8 +55,15 @@ class KernelMachine : public ptx::Machine {
   bool reported = false;
 
  private:
+  Accessor accessor() const {
+    const std::string source = code_.source_line(line);
+    return {source.empty() ? accessor_.name : intern(text(accessor_.name, " (", source, ")")),
+            accessor_.device};
+  }
+
   Execution& execution_;
   const Context& context_;
+  const ptx::Module& code_;
   Accessor accessor_;
 };
 
@@ -225,10 +233,13 @@ void KernelTask::run(Execution& execution) const {
     return report(execution.device, text("code unloaded while in use: ", name_, " on ", stream,
                                          " ran after its code was unloaded"));
   }
-  KernelMachine machine(execution, *instance.context, {name_, device_});
+  KernelMachine machine(execution, *instance.context, *entry_->library->code, {name_, device_});
   std::optional<ptx::Fault> fault;
   {
     const Unlocked unlocked;
+    std::optional<CheckedWork> work;
+    if (settings().check_races)
+      machine.checked_work = &work.emplace(execution, name_, entry_->library->code, launch_);
     fault = entry_->library->code->run(launch_, machine);
   }
   if (!fault || fault->kind == ptx::Fault::Kind::cancelled) return;

@@ -11,10 +11,11 @@
 namespace sim {
 namespace {
 
-constexpr std::size_t max_lanes = 8;
+// The race checks see only what is on different lanes, and are worth the threads that more lanes may take.
+std::size_t max_lanes() { return settings().check_races ? 128 : 8; }
 
 // Spreads a launch over the stream and its branches, so that nodes which the graph leaves unordered run at
-// once, and are unordered for the checker too. Beyond max_lanes they share.
+// once, and are unordered for the checker too. Beyond max_lanes() they share.
 class Lanes {
  public:
   Lanes(Stream& stream, std::size_t steps)
@@ -23,7 +24,7 @@ class Lanes {
   Stream& begin(std::size_t step, const std::vector<std::size_t>& after) {
     const auto is_last = [&](std::size_t back) { return last_[lane_of_[step - back]] == step - back; };
     const auto continued = std::find_if(after.begin(), after.end(), is_last);
-    const std::size_t lane = continued != after.end() ? lane_of_[step - *continued] : opened_++ % max_lanes;
+    const std::size_t lane = continued != after.end() ? lane_of_[step - *continued] : opened_++ % max_lanes();
     lane_of_[step] = lane;
     last_[lane] = step;
     Stream& stream = stream_at(lane);
@@ -35,7 +36,7 @@ class Lanes {
   void end(std::size_t step) { clocks_[step] = stream_at(lane_of_[step]).clock(); }
 
   void join() {
-    for (std::size_t lane = 1; lane < std::min(opened_, max_lanes); ++lane)
+    for (std::size_t lane = 1; lane < std::min(opened_, max_lanes()); ++lane)
       stream_.follow(stream_at(lane).clock());
   }
 
@@ -54,7 +55,7 @@ class Lanes {
   Clock start_;
   std::vector<std::size_t> lane_of_;
   std::vector<Clock> clocks_;
-  std::array<std::size_t, max_lanes> last_{};
+  std::vector<std::size_t> last_ = std::vector<std::size_t>(max_lanes());
   std::size_t opened_ = 0;
 };
 

@@ -80,6 +80,8 @@ void renew_contents(Allocation& allocation) {
   using enum Allocation::Origin;
   const Allocation::Origin origin = allocation.origin;
   allocation.pattern.reset();
+  allocation.shadow.reset();
+  allocation.name.clear();
   if (origin == pinned || origin == managed || origin == heap) {
     write_pattern(allocation.host, allocation.size);
   } else if (allocation.place == Allocation::Place::device && origin != mapping && origin != variable &&

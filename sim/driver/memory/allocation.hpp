@@ -4,6 +4,7 @@
 #include "driver/memory/pattern.hpp"
 #include "driver/memory/storage.hpp"
 #include "driver/queue/stream.hpp"
+#include "ptx/engine.hpp"
 
 namespace sim {
 
@@ -60,6 +61,8 @@ struct Allocation {
   std::uint64_t export_slot = 0;  // Both are zero until a pool's allocation is exported or imported.
   std::uint64_t export_id = 0;
 
+  std::string name;                     // What the program calls it, for reports.
+  std::shared_ptr<ptx::Shadow> shadow;  // With the race checks on, from its first use.
   std::uint64_t id = 0;
   std::uint64_t born = 0;                // In the host's sequence.
   std::shared_ptr<Timeline> birthplace;  // Null unless it was allocated in a stream's order.

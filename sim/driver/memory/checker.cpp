@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "driver/memory/races.hpp"
+
 namespace sim {
 namespace {
 
-std::string name_of(const Allocation& allocation) {
-  constexpr std::array origins{"device", "pinned", "registered", "managed", "pool",
-                               "graph",  "mapped", "variable",   "array",   "malloc"};
-  return text("the ", allocation.size, "-byte ", origins[static_cast<int>(allocation.origin)],
-              " allocation at ", Hex{allocation.begin},
-              allocation.birthplace ? text(" (allocated on ", allocation.birthplace->name, ")") : "");
-}
+using sim::name_of;
 
 std::string name_of(const Use& use) { return text(use.user, " on ", use.stamp.timeline->name); }
 
@@ -81,6 +77,14 @@ void note(Allocation& allocation, const Use& use) {
 
 }  // namespace
 
+std::string name_of(const Allocation& allocation) {
+  constexpr std::array origins{"device", "pinned", "registered", "managed", "pool",
+                               "graph",  "mapped", "variable",   "array",   "malloc"};
+  return text("the ", allocation.size, "-byte ", origins[static_cast<int>(allocation.origin)], " allocation ",
+              allocation.name.empty() ? "" : text("'", allocation.name, "' "), "at ", Hex{allocation.begin},
+              allocation.birthplace ? text(" (allocated on ", allocation.birthplace->name, ")") : "");
+}
+
 const char* intern(const std::string& name) {
   return immortal<std::set<std::string>>().insert(name).first->c_str();
 }
@@ -100,13 +104,15 @@ std::optional<ptx::Region> reach(Execution& execution, const Accessor& accessor,
       allocation->pattern
           ? allocation->pattern->prepare(allocation->host, allocation->size, {offset, offset + size})
           : LazyPattern::Range{0, allocation->size};
-  return ptx::Region{allocation->begin + begin, allocation->begin + end, allocation->host + begin};
+  return ptx::Region{allocation->begin + begin, allocation->begin + end, allocation->host + begin,
+                     shadow_of(*allocation, execution)};
 }
 
 bool release(Allocation& allocation, const Clock& clock, const char* call) {
   const Release& release = allocation.releases.emplace_back(Release{clock, call, next_sequence()});
+  retire_shadow(allocation);
   for (const Use& use : allocation.uses) {
-    if (use.stamp.observed() || clock.covers(use.stamp)) continue;
+    if (use.stamp.glimpsed() || clock.covers(use.stamp)) continue;
     report(device_at(use.stamp.timeline->device), unordered_free(allocation, release, use));
     return false;
   }
@@ -145,5 +151,15 @@ extern "C" [[gnu::visibility("default")]] CUresult tenureSimMarkCached(CUdevicep
     successor.birthplace = stream ? stream->clock().own.timeline : nullptr;
     allocation->source.reset();
     add_allocation(std::move(successor));
+  });
+}
+
+// Gives the allocation around an address a name for reports. It keeps the name until it is reused.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimNameAllocation(CUdeviceptr address,
+                                                                           const char* name) {
+  return api([&] {
+    const auto allocation = live_allocation_at(address);
+    require(allocation && name, "the address is in no allocation, or the name is null");
+    allocation->name = name;
   });
 }

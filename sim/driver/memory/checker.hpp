@@ -16,6 +16,8 @@ constexpr int any_device = -1;
 
 const char* intern(const std::string& name);
 
+std::string name_of(const Allocation& allocation);
+
 // Notes a use, and returns a part of the allocation around it. Nothing where it is illegal, which is
 // reported.
 std::optional<ptx::Region> reach(Execution& execution, const Accessor& accessor, std::uint64_t address,

@@ -5,6 +5,7 @@
 
 #include "driver/memory/array.hpp"
 #include "driver/memory/checker.hpp"
+#include "driver/memory/races.hpp"
 #include "driver/memory/virtual.hpp"
 
 namespace sim {
@@ -30,6 +31,9 @@ class Cursor {
     return {host, std::min<std::size_t>(size, region_.end - address)};
   }
 
+  // Where the last piece is.
+  const ptx::Region& region() const { return region_; }
+
  private:
   Execution& execution_;
   Accessor accessor_;
@@ -51,11 +55,14 @@ class FillTask : public Task {
   void run(Execution& execution) const override {
     Cursor cursor(execution, "a memset", true);
     const Unlocked unlocked;
+    std::optional<CheckedWork> work;
+    if (settings().check_races) work.emplace(execution, "a memset");
     for (std::size_t row = 0; row < params_.height; ++row) {
       const std::size_t width = params_.width * params_.elementSize;
       for (std::size_t done = 0; done < width;) {
-        const auto piece = cursor.at(params_.dst + row * params_.pitch + done, width - done);
-        if (piece.empty()) return;
+        const std::uint64_t address = params_.dst + row * params_.pitch + done;
+        const auto piece = cursor.at(address, width - done);
+        if (piece.empty() || (work && !check(*work, cursor.region(), address, piece.size()))) return;
         fill(piece);
         done += piece.size();
       }
@@ -63,6 +70,16 @@ class FillTask : public Task {
   }
 
  private:
+  bool check(CheckedWork& work, const ptx::Region& region, std::uint64_t address, std::size_t size) const {
+    std::vector<std::byte> values(std::min<std::size_t>(size, 64 << 10));
+    fill(values);
+    for (std::size_t done = 0; done < size; done += values.size()) {
+      const std::size_t piece = std::min(values.size(), size - done);
+      if (!work.access(region, address + done, piece, ptx::AccessKind::write, values.data())) return false;
+    }
+    return true;
+  }
+
   void fill(std::span<std::byte> piece) const {
     std::size_t filled = std::min<std::size_t>(params_.elementSize, piece.size());
     std::memcpy(piece.data(), &params_.value, filled);
@@ -174,12 +191,17 @@ void CopyTask::run(Execution& execution) const {
   Cursor source(execution, "a copy", false, from_.pageable);
   Cursor target(execution, "a copy", true, to_.pageable);
   const Unlocked unlocked;
+  std::optional<CheckedWork> work;
+  if (settings().check_races) work.emplace(execution, "a copy");
   for (std::size_t row = 0; row < params_.Height * params_.Depth; ++row) {
     for (std::size_t done = 0; done < params_.WidthInBytes;) {
       const auto from = source.at(row_of(from_, row) + done, params_.WidthInBytes - done);
       if (from.empty()) return;
       const auto to = target.at(row_of(to_, row) + done, from.size());
       if (to.empty()) return;
+      if (work && !work->copy(source.region(), row_of(from_, row) + done, target.region(),
+                              row_of(to_, row) + done, to.size()))
+        return;
       std::memmove(to.data(), from.data(), to.size());
       done += to.size();
     }

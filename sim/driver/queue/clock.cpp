@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "driver/queue/stream.hpp"
+
 namespace sim {
 namespace {
 
@@ -9,11 +11,31 @@ constexpr std::size_t crowded = 128;
 
 bool by_timeline(const Stamp& a, const Stamp& b) { return a.timeline->id < b.timeline->id; }
 
+thread_local bool in_bookkeeping = false;
+
 void mark_observed(const Stamp& stamp) {
-  if (!stamp.observed()) stamp.timeline->observed = stamp.tick;
+  if (stamp.observed()) return;
+  stamp.timeline->observed = stamp.tick;
+  if (!settings().check_races) return;
+  auto& observations = stamp.timeline->observations;
+  observations.emplace_back(stamp.tick, next_sequence());
+  // Of those that came before every pending task, the last says it all.
+  const auto recent = std::ranges::partition_point(
+      observations, [oldest = oldest_pending_task()](const auto& entry) { return entry.second < oldest; });
+  if (recent != observations.begin()) observations.erase(observations.begin(), recent - 1);
+}
+
+void mark_glimpsed(const Stamp& stamp) {
+  if (!stamp.glimpsed()) stamp.timeline->glimpsed = stamp.tick;
 }
 
 }  // namespace
+
+bool Stamp::observed_before(std::uint64_t sequence) const {
+  if (!timeline) return true;
+  const auto first = std::ranges::lower_bound(timeline->observations, std::pair{tick, std::uint64_t{0}});
+  return first != timeline->observations.end() && first->second < sequence;
+}
 
 bool Stamp::forgettable(std::size_t length) const {
   if (length > crowded && completed() && timeline && timeline->closed) mark_observed(*this);
@@ -45,8 +67,29 @@ void Clock::merge(const Clock& other) {
 }
 
 void Clock::observe() const {
-  mark_observed(own);
-  if (others_) std::for_each(others_->begin(), others_->end(), mark_observed);
+  const auto mark = in_bookkeeping && settings().check_races ? mark_glimpsed : mark_observed;
+  mark(own);
+  if (others_) std::for_each(others_->begin(), others_->end(), mark);
 }
 
 }  // namespace sim
+
+using namespace sim;
+
+// For a runtime above the driver that asks what has ended on its own account. Whether such a query succeeds
+// is luck, and must not hide the program's races. It applies to the calling thread until it is switched off.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimSetBookkeeping(int on) {
+  in_bookkeeping = on != 0;
+  return CUDA_SUCCESS;
+}
+
+// The runtime is about to let the program rely on what its bookkeeping has seen end.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimRevealBookkeeping() {
+  if (!settings().check_races || is_forked_child()) return CUDA_SUCCESS;
+  const std::lock_guard lock(driver_lock());
+  for (int ordinal = 0; ordinal < settings().devices; ++ordinal) {
+    for (const auto& [id, stream] : device_at(ordinal).unobserved)
+      mark_observed({stream->clock().own.timeline, stream->timeline().glimpsed});
+  }
+  return CUDA_SUCCESS;
+}

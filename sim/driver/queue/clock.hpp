@@ -19,6 +19,11 @@ struct Timeline {
   std::uint64_t submitted = 0;
   std::uint64_t completed = 0;
   std::uint64_t observed = 0;
+  // With the race checks on, what a runtime's own bookkeeping has seen end. That allows a free, but the
+  // program knows nothing of it, so it orders no accesses.
+  std::uint64_t glimpsed = 0;
+  // With the race checks on, each value that `observed` took and the sequence at which it did.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> observations;
   bool closed = false;
   std::multimap<std::uint64_t, std::shared_ptr<Stream>> blocked;           // By the tick that each awaits.
   std::uint64_t wake_host_at = std::numeric_limits<std::uint64_t>::max();  // The first that a thread awaits.
@@ -28,6 +33,9 @@ struct Timeline {
 struct Stamp {
   bool completed() const { return !timeline || tick <= timeline->completed; }
   bool observed() const { return !timeline || tick <= timeline->observed; }
+  bool glimpsed() const { return observed() || tick <= timeline->glimpsed; }
+  // Whether the host had seen it end when it submitted a task that is still pending. Needs the race checks.
+  bool observed_before(std::uint64_t sequence) const;
   // Whether a list of `length` stamps can drop this one. To keep lists short, a long one counts the finished
   // work of destroyed streams as observed.
   bool forgettable(std::size_t length) const;

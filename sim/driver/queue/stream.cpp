@@ -217,6 +217,11 @@ void stall_and_observe(Device& device) {
   for (const Clock& clock : stall(device)) clock.observe();
 }
 
+std::uint64_t oldest_pending_task() {
+  const std::set<std::uint64_t>& pending = progress().pending_tasks;
+  return pending.empty() ? std::numeric_limits<std::uint64_t>::max() : *pending.begin();
+}
+
 bool has_pending_task(std::uint64_t after, std::uint64_t before) {
   const auto first = progress().pending_tasks.upper_bound(after);
   return first != progress().pending_tasks.end() && *first < before;

@@ -103,5 +103,7 @@ void stall_and_observe(Device& device);
 
 // Whether a task that the host submitted between two points of the sequence has yet to end.
 bool has_pending_task(std::uint64_t after, std::uint64_t before);
+// The sequence of the first task that has yet to end, or the largest number if all have ended.
+std::uint64_t oldest_pending_task();
 
 }  // namespace sim

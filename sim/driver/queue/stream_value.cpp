@@ -4,6 +4,7 @@
 
 #include "driver/graph/capture.hpp"
 #include "driver/memory/checker.hpp"
+#include "driver/memory/races.hpp"
 #include "driver/memory/transfer.hpp"
 
 using namespace sim;
@@ -23,11 +24,18 @@ class ValueTask : public Task {
     const auto region = reach(execution, accessor, address_, sizeof(Word), !comparison_);
     if (!region) return;
     const std::atomic_ref word(*reinterpret_cast<Word*>(region->host + (address_ - region->begin)));
-    if (!comparison_) return word.store(value_);
     const Unlocked unlocked;
+    const auto check = [&](ptx::AccessKind kind) {
+      if (region->shadow) CheckedWork(execution, accessor.name).access(*region, address_, sizeof(Word), kind);
+    };
+    if (!comparison_) {
+      check(ptx::AccessKind::strong_write);
+      return word.store(value_);
+    }
     while (!satisfies(word.load()) && !execution.device.halted) {
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
+    check(ptx::AccessKind::strong_read);
   }
 
  private:

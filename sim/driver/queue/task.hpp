@@ -8,8 +8,6 @@
 
 namespace sim {
 
-class Storage;
-
 // The values of an executable graph's conditional handles.
 using Conditions = std::unordered_map<CUgraphConditionalHandle, unsigned>;
 
@@ -17,9 +15,9 @@ using Conditions = std::unordered_map<CUgraphConditionalHandle, unsigned>;
 struct Execution {
   Device& device;
   const Clock& clock;
-  std::uint64_t sequence;                   // When the host submitted it.
-  Conditions* conditions;                   // Null outside a graph.
-  std::set<std::shared_ptr<Storage>> held;  // What it reaches without the lock.
+  std::uint64_t sequence;                // When the host submitted it.
+  Conditions* conditions;                // Null outside a graph.
+  std::set<std::shared_ptr<void>> held;  // What it reaches without the lock.
 };
 
 // What a stream does, or a graph's node. Immutable, so graphs, their clones and launches share it.

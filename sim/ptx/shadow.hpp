@@ -1,0 +1,117 @@
+// What the race checks remember about memory: which bytes were written, and the accesses that a later one
+// could race with. Kernels, copies and fills all go through it, one at a time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace sim::ptx {
+
+// A strong access is one that is meant to meet others: volatile, ordered or atomic.
+enum class AccessKind : std::uint8_t { read, strong_read, write, strong_write, update, compare_exchange };
+
+// Every thread of every launch has a number of its own, and each block takes this many.
+inline constexpr std::uint64_t kBlockStride = 1024;
+// The time of a write that an asynchronous copy has begun, and that nobody has waited for.
+inline constexpr std::uint32_t kInFlight = UINT32_MAX;
+
+struct Record {
+  std::uint64_t thread = 0;  // Zero where there is no access.
+  std::uint32_t time = 0;    // How often threads of its block had synchronized by then.
+  std::uint32_t line : 23 = 0;
+  std::uint32_t repeated : 1 = 0;  // Whether another thread of the launch wrote the same value.
+  AccessKind kind = AccessKind::read;
+};
+
+struct Finding {
+  std::uint64_t address = 0;
+  Record earlier;  // Without a thread for a read of what was never written.
+};
+
+// One launch, copy or fill, as the driver knows it.
+class Work {
+ public:
+  virtual ~Work() = default;
+  bool owns(std::uint64_t thread) const { return thread - first_thread < threads; }
+
+  // Whether this work is ordered after the other work that `thread` belongs to.
+  virtual bool follows(std::uint64_t thread) = 0;
+  // Orders this work after other work, whose `thread` wrote a flag that this one has read.
+  virtual void acquire(std::uint64_t thread) = 0;
+  // The work, the place in the code and the thread.
+  virtual std::string name_thread(const Record& record) = 0;
+  virtual void report(const std::string& finding) = 0;
+  // `place` names the memory, and is empty for memory that the driver allocated.
+  virtual void report(const Finding& finding, const Record& access, const std::string& place) = 0;
+  // Other work runs only between these two.
+  virtual void pause() = 0;
+  virtual void resume() = 0;
+
+  std::uint64_t first_thread = 0;  // A multiple of kBlockStride.
+  std::uint64_t threads = 0;
+};
+
+// Knows which threads of a launch have synchronized with the one that is making an access.
+class ThreadOrder {
+ public:
+  virtual ~ThreadOrder() = default;
+  virtual bool follows(const Record& earlier) const = 0;
+};
+
+struct CheckedAccess {
+  Work& work;
+  const ThreadOrder* order;  // Null for work that has one thread.
+  Record record;
+  std::uint64_t address;
+  std::size_t size;
+  // For a plain write whose value is known: what the memory holds, and what it is about to hold.
+  const std::byte* old_value = nullptr;
+  const std::byte* new_value = nullptr;
+  bool needs_value = false;  // Whether it is wrong where none of the bytes was ever written.
+  bool acquires = false;     // Whether the thread can act on what a strong access read.
+};
+
+class Shadow {
+ public:
+  // `written` is for memory that may be written unseen.
+  Shadow(std::uint64_t begin, std::size_t size, bool written)
+      : begin_(begin), size_(size), written_(written) {}
+
+  // Checks an access against the earlier ones, and then remembers it.
+  std::optional<Finding> access(const CheckedAccess& access);
+  // Gives a thread's writes in a range that are in flight the time at which they arrived.
+  void complete(std::uint64_t address, std::size_t size, std::uint64_t thread, std::uint32_t time);
+
+  struct Range {
+    std::uint64_t address;
+    std::size_t size;
+  };
+  // A copy uses these two to pass on what was never written.
+  std::vector<Range> unwritten(Range range);
+  void mark_unwritten(Range range);
+
+ private:
+  // A page is one cell at first, and its cells shrink to the narrowest access that it has met.
+  struct Page {
+    unsigned shift = 0;                       // A cell has 1 << shift bytes.
+    std::vector<std::uint8_t> written;        // For each cell.
+    std::vector<std::vector<Record>> layers;  // Each has room for one record of each cell.
+  };
+
+  Page& page_for(std::size_t offset, std::size_t size);
+  template <class Action>
+  void for_each_cell(Range range, Action action);
+
+  std::uint64_t begin_;
+  std::size_t size_;
+  bool written_;
+  std::unordered_map<std::size_t, Page> pages_;
+  std::size_t last_index_ = SIZE_MAX;
+  Page* last_page_ = nullptr;
+};
+
+}  // namespace sim::ptx
