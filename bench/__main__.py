@@ -11,7 +11,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 import tenure
-from bench import growth, report, rows, timing
+from bench import growth, memory, report, rows, timing
 
 OWN_CONTENDERS = ("Tenure", "Tenure C++", "C", "bare copy", "unbatched", "its graph")
 
@@ -34,7 +34,11 @@ def machine() -> list[str]:
 
 def parse_options() -> argparse.Namespace:
     """In the result, `rows` is the set of the chosen rows' names."""
-    titles = {row.name: row.title for row in rows.all_rows(small=False)} | {"growth": "many parked buffers"}
+    titles = {row.name: row.title for row in rows.all_rows(small=False)}
+    titles |= {
+        "memory": "the allocators' time and size, each in its own process",
+        "growth": "many parked buffers",
+    }
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -87,6 +91,14 @@ def main() -> None:
             results["rows"].append(result)
         results["failures"] += [f"{row.name}, {name}: {error}" for name, error in result["failures"].items()]
         save(row.name, start)
+
+    if "memory" in options.rows:
+        start = time.perf_counter()
+        try:
+            results["memory"] = memory.measure(options.small, options.alone)
+        except Exception as error:
+            results["failures"].append(f"memory: {timing.describe_failure(error)}")
+        save("memory", start)
 
     if "growth" in options.rows:
         start = time.perf_counter()

@@ -75,11 +75,33 @@ def growth_table(shapes: list[Results]) -> str:
     return table(header, lines)
 
 
+def memory_tables(memory: Results) -> str:
+    def cells(title: str, by_name: Results) -> list[str]:
+        ours, others = by_name["Tenure"], {name: one for name, one in by_name.items() if name != "Tenure"}
+        times = (
+            f"{name} {duration(one['seconds'])} ({ratio_text(ours['seconds'] / one['seconds'])} ×)"
+            for name, one in others.items()
+        )
+        sizes = (f"{name} {one['bytes'] >> 20:,} MiB" for name, one in by_name.items())
+        return [title, duration(ours["seconds"]), ", ".join(times), ", ".join(sizes)]
+
+    rows = [cells(*row) for row in memory["rows"].items()]
+    scales = [[f"{buffers:,}", str(streams), duration(time)] for buffers, streams, time in memory["scales"]]
+    return "\n\n".join(
+        [
+            table(["Work", "Tenure", "Others (our ratio)", "Peak reserved"], rows),
+            table(["Live buffers", "Streams", "Time for one allocation"], scales),
+        ]
+    )
+
+
 def markdown(results: Results) -> str:
-    """The machine, the manual's two tables, the README's table and the failures, each if there is any."""
+    """The machine, the manual's tables, the README's table and the failures, each if there is any."""
     parts = [", ".join(results["machine"])]
     if results["rows"]:
         parts.append(full_table(results["rows"]))
+    if "memory" in results:
+        parts.append(memory_tables(results["memory"]))
     if results["growth"]:
         parts.append(growth_table(results["growth"]))
     if short_rows := [row for row in results["rows"] if row["name"] in SHORT_ROWS]:

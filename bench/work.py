@@ -68,11 +68,14 @@ def records(random: Random, count: int) -> list[tuple[int, int]]:
     return [(random.randrange(LIVE), random.randrange(RECORD_STREAMS)) for _ in range(count)]
 
 
-def allocations(random: Random, count: int, largest: int) -> Allocations:
-    """The sizes are log-uniform, so that each power of two is as likely as any other."""
+def log_uniform(random: Random, smallest: int, largest: int) -> int:
+    """A size for which each power of two is as likely as any other."""
+    return round(2 ** random.uniform(math.log2(smallest), math.log2(largest)))
 
+
+def allocations(random: Random, count: int, largest: int) -> Allocations:
     def size() -> int:
-        return round(2 ** random.uniform(math.log2(SMALLEST_ALLOCATION), math.log2(largest)))
+        return log_uniform(random, SMALLEST_ALLOCATION, largest)
 
     return Allocations(
         [size() for _ in range(LIVE)], [(random.randrange(LIVE), size()) for _ in range(count)]

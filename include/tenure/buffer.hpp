@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "tenure/argument.hpp"
@@ -60,6 +62,9 @@ class Buffer : public Handle {
   bool is_device_accessible() const;
   bool is_host_accessible() const;
   bool is_managed() const;
+  // What reports call the buffer: at most 1024 bytes, and empty until it is set. A slice has its whole's.
+  std::string name() const;
+  void set_name(std::string_view name) const;
 
   // A view of the bytes [offset, offset + size). It keeps the whole alive, and outlives its close().
   Buffer slice(std::size_t offset, std::size_t size) const;

@@ -24,6 +24,7 @@ struct ResourceInfo {
   std::vector<std::uintptr_t> streams;  // The handles of the streams whose pending work uses it.
   std::vector<std::string> held_by;     // All of the above, in words.
   std::string origin;                   // The line of Python that made it, with TENURE_TRACE=1.
+  std::vector<std::string> frames{};    // That line, and the lines that had called it, the innermost first.
 };
 
 // Every resource that has not gone back to the driver, by state and then by size. It waits for nothing.

@@ -47,6 +47,9 @@ class MemoryPool : public BuiltinMemoryResource {
   // False for a pool that is the driver's own, on which close() does nothing.
   bool is_handle_owned() const;
   MemoryPoolAttributes attributes() const;
+  // Gives what is cached or unused back to the system, until the pool has `keep` bytes. It does not wait, so
+  // memory that was dropped on a busy stream stays. The driver cannot trim a pool with ipc_enabled.
+  void trim(std::size_t keep = 0) const;
 
   bool is_ipc_enabled() const;
   // Whether it is another process's pool, which imports buffers and allocates none.

@@ -7,6 +7,8 @@
 
 namespace tenure {
 
+class Device;
+
 // A source of buffers. To write one, keep it in a shared_ptr, and end allocate() with
 //   return Buffer::from_handle(address, size, shared_from_this(), stream);
 // Its deallocate() is called once all work that uses the buffer has ended, on any thread, in the stream's
@@ -41,15 +43,22 @@ class BuiltinMemoryResource : public MemoryResource, public Handle {
   BuiltinMemoryResource() = default;
 };
 
-// Page-locked host memory from cuMemAllocHost, in the current context. Freeing it would wait for the whole
-// device, so a dropped buffer is kept for reuse until Device::sync(), drain(), or an allocation that finds
-// 512 MiB kept.
+// Page-locked host memory that is usable at once. It comes from a pool of Tenure's own, or from
+// cuMemAllocHost where the driver has no pools for the host.
 class LegacyPinnedMemoryResource : public BuiltinMemoryResource {
  public:
   LegacyPinnedMemoryResource();
 
   using BuiltinMemoryResource::allocate;
   Buffer allocate(std::size_t size) { return allocate(size, Stream::legacy_default()); }
+};
+
+// Device memory from cuMemAlloc, which a device without memory pools allocates from. Freeing it waits for the
+// whole device, so a dropped buffer is kept for reuse.
+class LegacyDeviceMemoryResource : public BuiltinMemoryResource {
+ public:
+  LegacyDeviceMemoryResource() = default;
+  explicit LegacyDeviceMemoryResource(const Device& device);
 };
 
 }  // namespace tenure

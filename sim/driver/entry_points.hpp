@@ -10,6 +10,7 @@ CUresult tenureSimMarkCached(CUdeviceptr address, CUstream stream, int cached);
 CUresult tenureSimNameAllocation(CUdeviceptr address, const char* name);
 CUresult tenureSimRevealBookkeeping();
 CUresult tenureSimSetBookkeeping(int on);
+CUresult tenureSimSetBounds(CUdeviceptr address, size_t size);
 }
 
 namespace sim {

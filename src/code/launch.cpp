@@ -14,8 +14,13 @@ using namespace detail;
                                             const Kernel& kernel, std::span<const Argument> arguments) {
   auto& code = peek<KernelImpl>(kernel);
   PackedArguments packed(code, arguments);
-  const NativeConfig native(config);
+  NativeConfig native(config);
   const auto target = StreamImpl::resolve(stream);
+  bool may_overlap = config.programmatic_stream_serialization;
+  if (may_overlap && target->reuse_barrier.is_needed(target->timeline())) [[unlikely]] {
+    native.forbid_overlap();
+    may_overlap = false;
+  }
   ContextState& context = *target->context();
   const op::Launch launch{&native.config,
                           code.function_in(context),
@@ -23,7 +28,9 @@ using namespace detail;
                           packed.values(),
                           code.has_own_code ? code.handle : nullptr};
   try {
-    target->queue().submit({launch, packed.operands()});
+    const Receipt receipt = target->queue().submit({launch, packed.operands()});
+    if (!may_overlap && receipt.outcome != Receipt::Outcome::captured)
+      target->reuse_barrier.note_ordinary_launch(receipt.number);
   } catch (const CudaError& error) {
     const auto result = static_cast<CUresult>(error.code());
     if (error.call() != cu::LaunchKernelEx.name() || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw;

@@ -21,6 +21,9 @@ class NativeConfig {
   NativeConfig(const NativeConfig&) = delete;
   NativeConfig& operator=(const NativeConfig&) = delete;
 
+  // Takes programmatic stream serialization off a launch that has it. It is the last attribute.
+  void forbid_overlap() noexcept { --config.numAttrs; }
+
   CUlaunchConfig config;
 
  private:

@@ -230,6 +230,16 @@ CUgreenCtx ContextState::green_handle() {
 void ContextState::free_idle_memory(CUdeviceptr address) { cu::MemFreeAsync(address, cleanup_stream_); }
 void ContextState::finish_frees() { cu::StreamSynchronize(cleanup_stream_); }
 
+CUdeviceptr ContextState::allocate_idle_memory(CUmemoryPool pool, std::size_t size) {
+  CUdeviceptr address = 0;
+  cu::MemAllocFromPoolAsync(&address, size, pool, cleanup_stream_);
+  if (const CUresult code = cu::StreamSynchronize.attempt(cleanup_stream_); code != CUDA_SUCCESS) {
+    (void)cu::MemFreeAsync.attempt(address, cleanup_stream_);
+    cu::StreamSynchronize.check(code);
+  }
+  return address;
+}
+
 void ContextState::probe() {
   CUevent event = take_event();
   cu::EventRecord(event, cleanup_stream_);

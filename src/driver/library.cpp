@@ -76,6 +76,7 @@ DriverLibrary::DriverLibrary() {
   }
   attach_ptx = typed<decltype(attach_ptx)>(find("tenureSimAttachPtx", kOldestDriver));
   mark_cached = typed<decltype(mark_cached)>(find("tenureSimMarkCached", kOldestDriver));
+  set_bounds = typed<decltype(set_bounds)>(find("tenureSimSetBounds", kOldestDriver));
   locate_driver(entry);
 }
 

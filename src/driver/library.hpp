@@ -26,9 +26,10 @@ class DriverLibrary {
   const std::string& path() const { return path_; }
   int version() const { return version_; }
 
-  // What a driver that checks programs may ask to be told. NVIDIA's has neither.
+  // What a driver that checks programs may ask to be told. NVIDIA's has none of these.
   CUresult (*attach_ptx)(const void* cubin, std::size_t size, const char* ptx) = nullptr;
   CUresult (*mark_cached)(CUdeviceptr address, CUstream stream, int cached) = nullptr;
+  CUresult (*set_bounds)(CUdeviceptr address, std::size_t size) = nullptr;
 
  private:
   DriverLibrary();

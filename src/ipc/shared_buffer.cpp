@@ -37,7 +37,10 @@ class ImportedBuffer final : public BufferImpl {
     keep(pool);
   }
 
-  std::string name() const override { return "imported"; }
+  std::string name() const override {
+    const std::string given = BufferImpl::name();
+    return given.empty() ? "imported" : given;
+  }
   std::size_t bytes() const noexcept override { return size; }
   std::shared_ptr<MemoryResource> memory_resource() override { return pool_.facade(); }
   void set_deallocation_stream(const Stream& stream) override {

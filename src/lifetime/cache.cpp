@@ -1,145 +1,330 @@
 #include "lifetime/cache.hpp"
 
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <memory>
 #include <mutex>
-#include <unordered_set>
+#include <string_view>
 
 #include "base/interpreter.hpp"
+#include "lifetime/idle_watch.hpp"
+#include "lifetime/ledger.hpp"
 #include "lifetime/retirement.hpp"
+#include "lifetime/size_bins.hpp"
 
 namespace tenure::detail {
 namespace {
 
-constexpr Cache::Limits kStallingLimits{.count = 4096, .bytes = std::size_t{512} << 20};
-// For all the streams' caches together.
-constexpr std::size_t kMaxOwnedBytes = std::size_t{256} << 20;
-// How many unfit entries take() looks past.
-constexpr int kMaxTries = 16;
+constexpr std::size_t kAnySize = std::numeric_limits<std::size_t>::max();
+// These two bound the host's memory for records, which the budget does not count.
+constexpr std::size_t kMaxReusable = 16384;
+constexpr std::size_t kMaxStalling = 4096;
+// What stalls stays through an idle spell, so it gets only a part of the budget.
+constexpr std::size_t kMaxStallingBytes = std::size_t{512} << 20;
+// How many unfit entries of one bin take() looks past.
+constexpr int kMaxTries = 8;
+// An empty shelf may be that of a source that is gone.
+constexpr std::size_t kShelvesBeforePruning = 8;
 
-constinit std::atomic<std::size_t> g_owned_bytes{0};
-
-struct OwnedCaches {
-  std::mutex mutex;
-  std::unordered_set<Cache*> all;
-};
-
-constexpr auto kEverything = [](const Resource&) { return true; };
+std::size_t budget() noexcept { return Cache::is_reuse_enabled() ? Ledger::cached_budget() : 0; }
+std::size_t stalling_share(std::size_t budget) noexcept { return std::min(budget / 2, kMaxStallingBytes); }
 
 }  // namespace
 
-Cache::Cache(Limits limits, const Resource* owner) : limits_(limits), owner_(owner) {
-  if (owner_ == nullptr || phase() == Phase::forked) return;
-  auto& caches = immortal<OwnedCaches>();
-  const std::lock_guard lock(caches.mutex);
-  caches.all.insert(this);
-}
+struct Cache::Entry {
+  Resource* resource = nullptr;
+  Shelf* shelf = nullptr;
+  std::size_t size = 0;     // The most that a buffer in it can have.
+  std::size_t counted = 0;  // What it counts against the budget.
+  std::uint64_t arrival = 0;
+  // Work on `order` up to `last_use` may still use the block. If `unseen`, so may another library's there.
+  Timeline* order = nullptr;
+  std::uint64_t last_use = 0;
+  bool unseen = false;
+  RingLinks<Entry> on_shelf{};
+  RingLinks<Entry> in_group{};
+  RingLinks<Entry> by_age{};
+
+  // A closed handle that still points to the record must not come back to life.
+  bool fits(std::size_t least, std::size_t most) const noexcept {
+    return least <= size && size <= most && Resource::handles(resource->state_.load()) == 0;
+  }
+  bool may_move_to(Timeline& taker) const noexcept {
+    return !unseen && (order->has_ended(last_use) || taker.is_ordered_after({order, last_use}));
+  }
+};
+
+// The entries with one key in one cache.
+struct Cache::Shelf {
+  // The entries with one key in all caches.
+  struct Group {
+    SizeBins<Entry, &Entry::in_group> bins;
+    std::size_t shelves = 0;
+  };
+
+  CacheKey key;
+  bool stalls;
+  Group& group;
+  SizeBins<Entry, &Entry::on_shelf> bins{};
+};
+
+// The entries of all caches. Every function needs the mutex.
+class Cache::Store {
+ public:
+  struct Queue {
+    Ring<Entry, &Entry::by_age> entries;
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+  };
+
+  static Store& get() noexcept { return immortal<Store>(); }
+
+  // Runs `choose`, which adds victims with extract(), under the mutex, and then releases those.
+  template <class Choose>
+  static void evict(bool may_stall, Choose choose) noexcept {
+    Store& store = get();
+    Resource* victims = nullptr;
+    {
+      const std::lock_guard lock(store.mutex);
+      choose(store, victims);
+    }
+    Retirement::evict(victims, may_stall);
+  }
+
+  Shelf& shelf_of(Cache& cache, CacheKey key) {
+    for (Shelf* shelf : cache.shelves_) {
+      if (shelf->key == key) return *shelf;
+    }
+    if (cache.shelves_.size() >= kShelvesBeforePruning) remove_empty_shelves(cache);
+    Shelf::Group& group = groups[{key.source, key.context}];
+    ++group.shelves;
+    return *cache.shelves_.emplace_back(new Shelf{key, &cache == &Cache::stalling(), group});
+  }
+
+  void remove_empty_shelves(Cache& cache) noexcept {
+    std::erase_if(cache.shelves_, [&](Shelf* shelf) {
+      if (!shelf->bins.empty()) return false;
+      if (--shelf->group.shelves == 0) groups.erase({shelf->key.source, shelf->key.context});
+      delete shelf;
+      return true;
+    });
+  }
+
+  void add(const Entry& values) {
+    Entry& entry = spare_ != nullptr ? *std::exchange(spare_, spare_->by_age.older) : *new Entry;
+    entry = values;
+    entry.arrival = ++arrivals_;
+    entry.shelf->bins.add(entry);
+    entry.shelf->group.bins.add(entry);
+    Queue& queue = entry.shelf->stalls ? stalling : reusable;
+    queue.entries.add(entry);
+    ++queue.count;
+    queue.bytes += entry.counted;
+    entry.resource->stage_.store(Resource::Stage::cached, std::memory_order_relaxed);
+    Ledger::set_cached(reusable.bytes + stalling.bytes);
+  }
+
+  Resource& remove(Entry& entry) noexcept {
+    entry.shelf->bins.remove(entry);
+    entry.shelf->group.bins.remove(entry);
+    Queue& queue = entry.shelf->stalls ? stalling : reusable;
+    queue.entries.remove(entry);
+    --queue.count;
+    queue.bytes -= entry.counted;
+    entry.by_age.older = std::exchange(spare_, &entry);
+    entry.resource->stage_.store(Resource::Stage::held, std::memory_order_relaxed);
+    Ledger::set_cached(reusable.bytes + stalling.bytes);
+    return *entry.resource;
+  }
+
+  void extract(Entry& entry, Resource*& victims) noexcept {
+    Resource& resource = remove(entry);
+    resource.next_ = std::exchange(victims, &resource);
+  }
+
+  template <class Bins>
+  void extract_all(Bins& bins, Resource*& victims) noexcept {
+    while (Entry* entry = bins.search(0, kAnySize, [](const auto& bin) { return bin.oldest(); }))
+      extract(*entry, victims);
+  }
+
+  // The bytes that the reusable entries may have, beside that many stalling ones.
+  static std::size_t room_beside(std::size_t stalling_bytes) noexcept {
+    const std::size_t whole = budget();
+    return whole - std::min(stalling_bytes, stalling_share(whole));
+  }
+
+  void shrink_to(std::size_t bytes, std::size_t count, Resource*& victims) noexcept {
+    while (reusable.bytes > bytes || reusable.count > count) extract(*reusable.entries.oldest(), victims);
+  }
+
+  bool is_past_stalling_share() const noexcept {
+    return stalling.bytes > stalling_share(budget()) || stalling.count > kMaxStalling;
+  }
+
+  std::mutex mutex;
+  Queue reusable;
+  Queue stalling;
+  std::map<std::pair<const void*, const void*>, Shelf::Group> groups;  // By source, and then by context.
+
+ private:
+  Entry* spare_ = nullptr;  // Linked through by_age.older.
+  std::uint64_t arrivals_ = 0;
+};
 
 Cache::~Cache() {
-  if (phase() == Phase::forked) return;
-  auto& caches = immortal<OwnedCaches>();
-  const std::lock_guard lock(caches.mutex);
-  caches.all.erase(this);
+  if (shelves_.empty() || phase() == Phase::forked) return;
+  Store& store = Store::get();
+  const std::lock_guard lock(store.mutex);
+  store.remove_empty_shelves(*this);
 }
 
-Cache& Cache::stalling() {
-  static Cache& cache = *new Cache(kStallingLimits, nullptr);
+Cache& Cache::unordered() {
+  static Cache& cache = *new Cache(nullptr);
   return cache;
 }
 
-void Cache::account(const Resource& resource, bool entering) noexcept {
-  const std::size_t sign = entering ? 1 : ~std::size_t{0};
-  const std::size_t bytes = sign * resource.bytes();
-  count_.store(count_.load(std::memory_order_relaxed) + sign, std::memory_order_relaxed);
-  bytes_.store(bytes_.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
-  if (owner_ != nullptr) g_owned_bytes.fetch_add(bytes, std::memory_order_relaxed);
+Cache& Cache::stalling() {
+  static Cache& cache = *new Cache(nullptr);
+  return cache;
 }
 
-bool Cache::try_put(Resource& resource, CacheKey key, const Resource* source) noexcept {
-  const Outcome outcome = put(resource, key, source);
-  if (outcome != Outcome::full) return outcome == Outcome::stored;
-  evict();
-  return put(resource, key, source) == Outcome::stored;
+bool Cache::is_reuse_enabled() noexcept {
+  static const bool enabled = [] {
+    const char* setting = std::getenv("TENURE_CACHE");
+    return setting == nullptr || std::string_view(setting) != "0";
+  }();
+  return enabled;
 }
 
-Cache::Outcome Cache::put(Resource& resource, CacheKey key, const Resource* source) noexcept {
-  const std::size_t bytes = resource.bytes();
-  const std::lock_guard lock(mutex_);
-  if (owner_ != nullptr) {
-    // Asked under the lock, so that nothing slips in after the eviction that follows the last handle.
-    if (!owner_->has_open_handle() || (source != nullptr && !source->has_open_handle()) ||
-        bytes > limits_.bytes)
-      return Outcome::refused;
-    if (count_ == limits_.count || bytes_ + bytes > limits_.bytes) return Outcome::full;
-    if (g_owned_bytes.load(std::memory_order_relaxed) + bytes > kMaxOwnedBytes) return Outcome::full;
-  }
-  if (stacks_.size() > 4 * limits_.count)
-    std::erase_if(stacks_, [](const auto& entry) { return !entry.second; });
-  resource.stage_.store(Resource::Stage::cached, std::memory_order_relaxed);
-  resource.next_ = std::exchange(stacks_[key], &resource);
-  account(resource, true);
-  return Outcome::stored;
-}
-
-Hold<Resource> Cache::take(CacheKey key, std::size_t bytes) noexcept {
-  if (empty()) return {};
-  std::unique_lock lock(mutex_);
-  const auto stack = stacks_.find(key);
-  if (stack == stacks_.end()) return {};
-  int tries = kMaxTries;
-  for (Resource** link = &stack->second; *link != nullptr && tries-- > 0; link = &(*link)->next_) {
-    Resource& resource = **link;
-    // A closed handle that still points to it must not come back to life.
-    if (Resource::handles(resource.state_.load()) > 0 || resource.bytes() < bytes) continue;
-    *link = resource.next_;
-    account(resource, false);
-    lock.unlock();
-    resource.stage_.store(Resource::Stage::held, std::memory_order_relaxed);
-    resource.state_.store(Resource::kHold, std::memory_order_release);
-    resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
-    return Hold<Resource>::adopt(&resource);
-  }
-  return {};
-}
-
-Resource* Cache::extract(FunctionRef<bool(const Resource&)> matches, Resource* list) noexcept {
-  const std::lock_guard lock(mutex_);
-  for (auto& [key, top] : stacks_) {
-    for (Resource** link = &top; *link != nullptr;) {
-      Resource& resource = **link;
-      if (!matches(resource)) {
-        link = &resource.next_;
-        continue;
-      }
-      *link = std::exchange(resource.next_, list);
-      list = &resource;
-      account(resource, false);
-      resource.stage_.store(Resource::Stage::held, std::memory_order_relaxed);
-    }
-  }
-  return list;
-}
-
-void Cache::evict() noexcept { Retirement::evict(extract(kEverything, nullptr), owner_ == nullptr); }
-
-void Cache::evict_if_idle() {
-  if (!empty() && Timeline::wait_for_all({})) evict();
-}
-
-bool Cache::any_in_streams() noexcept { return g_owned_bytes.load(std::memory_order_relaxed) > 0; }
-
-void Cache::trim() {
-  if (count_ <= limits_.count && bytes_ <= limits_.bytes) return;
-  Timeline::wait_for_all(std::chrono::steady_clock::duration::max());
-  evict();
-}
-
-void Cache::evict_everywhere(FunctionRef<bool(const Resource&)> matches) noexcept {
-  Resource* list = nullptr;
+bool Cache::try_put(Resource& resource, CacheKey key, Timeline* order, const Resource* source) noexcept {
+  const std::size_t size = resource.bytes();
+  const std::size_t counted = std::max(resource.footprint().bytes, size);
+  const bool stalls = owner_ == nullptr && this == &stalling();
+  Ledger::note_unused(resource);
+  Store& store = Store::get();
+  Resource* victims = nullptr;
+  bool has_surplus = true;
   {
-    auto& caches = immortal<OwnedCaches>();
-    const std::lock_guard lock(caches.mutex);
-    for (Cache* cache : caches.all) list = cache->extract(matches, list);
+    const std::lock_guard lock(store.mutex);
+    // Asked under the lock, so that nothing slips in after the eviction that follows the last handle.
+    if ((owner_ != nullptr && !owner_->has_open_handle()) ||
+        (source != nullptr && !source->has_open_handle()))
+      return false;
+    const std::size_t room = Store::room_beside(store.stalling.bytes + (stalls ? counted : 0));
+    if (!stalls && counted > room) return false;
+    store.shrink_to(stalls ? room : room - counted, kMaxReusable - 1, victims);
+    store.add({.resource = &resource,
+               .shelf = &store.shelf_of(*this, key),
+               .size = size,
+               .counted = counted,
+               .order = order,
+               .last_use = order != nullptr ? order->numbered() : 0,
+               .unseen = order != nullptr && order->is_exposed()});
+    if (stalls) has_surplus = store.is_past_stalling_share();
   }
-  Retirement::evict(list, false);
+  if (has_surplus) IdleWatch::note_activity();
+  if (victims != nullptr) Retirement::evict(victims, false);
+  return true;
+}
+
+Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most, Timeline* order) noexcept {
+  if (!is_reuse_enabled()) return {};
+  // Among our own, the newest block is the likeliest to be in the device's cache.
+  const auto pick_own = [&](const auto& bin) -> Entry* {
+    Entry* entry = bin.newest();
+    for (int tries = kMaxTries; entry != nullptr && tries > 0; --tries, entry = bin.older_than(*entry)) {
+      if (entry->fits(least, most)) return entry;
+    }
+    return nullptr;
+  };
+  // Among other streams', the oldest is the likeliest to be done with.
+  const auto pick_other = [&](const auto& bin) -> Entry* {
+    Entry* entry = bin.oldest();
+    for (int tries = kMaxTries; entry != nullptr && tries > 0; --tries, entry = bin.newer_than(*entry)) {
+      if (entry->fits(least, most) && entry->order != nullptr && entry->may_move_to(*order)) return entry;
+    }
+    return nullptr;
+  };
+
+  Store& store = Store::get();
+  std::unique_lock lock(store.mutex);
+  Shelf& shelf = store.shelf_of(*this, key);
+  Entry* entry = shelf.bins.search(least, most, pick_own);
+  if (entry == nullptr && order != nullptr) entry = shelf.group.bins.search(least, most, pick_other);
+  if (entry == nullptr) return {};
+  const std::uint64_t last_use = entry->order == order ? entry->last_use : 0;
+  Resource& resource = store.remove(*entry);
+  lock.unlock();
+  resource.state_.store(Resource::kHold, std::memory_order_release);
+  resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
+  return {Hold<Resource>::adopt(&resource), last_use};
+}
+
+bool Cache::empty() const noexcept {
+  const std::lock_guard lock(Store::get().mutex);
+  return std::ranges::all_of(shelves_, [](const Shelf* shelf) { return shelf->bins.empty(); });
+}
+
+void Cache::evict() noexcept {
+  Store::evict(this == &stalling(), [&](Store& store, Resource*& victims) {
+    for (Shelf* shelf : shelves_) store.extract_all(shelf->bins, victims);
+  });
+}
+
+void Cache::evict_if_idle() noexcept {
+  if (!empty() && are_all_streams_idle()) evict();
+}
+
+bool Cache::is_past_share() const noexcept {
+  Store& store = Store::get();
+  const std::lock_guard lock(store.mutex);
+  return this == &stalling() && store.is_past_stalling_share();
+}
+
+void Cache::trim() noexcept {
+  if (is_past_share()) evict_if_idle();
+}
+
+void Cache::evict_reusable() noexcept {
+  Store::evict(false, [](Store& store, Resource*& victims) { store.shrink_to(0, 0, victims); });
+}
+
+void Cache::evict_source(const void* source) noexcept {
+  Store::evict(false, [&](Store& store, Resource*& victims) {
+    for (auto group = store.groups.lower_bound({source, nullptr});
+         group != store.groups.end() && group->first.first == source; ++group)
+      store.extract_all(group->second.bins, victims);
+  });
+}
+
+void Cache::evict_oldest(CacheKey key, std::size_t least, std::size_t bytes) noexcept {
+  Store::evict(false, [&](Store& store, Resource*& victims) {
+    const auto group = store.groups.find({key.source, key.context});
+    for (std::size_t found = 0; group != store.groups.end() && found < bytes;) {
+      Entry* oldest = nullptr;
+      group->second.bins.search(least, kAnySize, [&](const auto& bin) -> Entry* {
+        if (oldest == nullptr || bin.oldest()->arrival < oldest->arrival) oldest = bin.oldest();
+        return nullptr;
+      });
+      if (oldest == nullptr) return;
+      found += oldest->size;
+      store.extract(*oldest, victims);
+    }
+  });
+}
+
+void Cache::evict_past_budget() noexcept {
+  Store::evict(false, [](Store& store, Resource*& victims) {
+    store.shrink_to(Store::room_beside(store.stalling.bytes), kMaxReusable, victims);
+  });
+}
+
+bool Cache::has_surplus() noexcept {
+  Store& store = Store::get();
+  const std::lock_guard lock(store.mutex);
+  return store.reusable.count > 0 || store.is_past_stalling_share();
 }
 
 }  // namespace tenure::detail

@@ -1,77 +1,82 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <mutex>
-#include <unordered_map>
+#include <cstdint>
+#include <vector>
 
-#include "base/function_ref.hpp"
 #include "lifetime/resource.hpp"
 
 namespace tenure::detail {
 
-// Which cached resources can stand in for each other.
+// Which cached blocks can stand in for each other, if their sizes allow.
 struct CacheKey {
-  const void* source = nullptr;
-  std::size_t size = 0;
+  const void* source = nullptr;  // Null for a resource that only waits to be released.
+  const ContextState* context = nullptr;
   bool operator==(const CacheKey&) const = default;
 };
 
 // Dead resources whose release is put off: to be handed out again, or because it would stall the device. They
 // keep their stamps and their parents, so evicting one is just retiring it again.
+//
+// Each stream has a cache, and two more belong to no stream. All share one budget and one order of eviction,
+// in which the block that was dropped first goes first. No call but an eviction reaches the driver.
 class Cache {
  public:
-  struct Limits {
-    std::size_t count;
-    std::size_t bytes;
+  struct Taken {
+    Hold<Resource> block;
+    // The number of the taker's last work that may have used the block.
+    std::uint64_t last_use = 0;
   };
 
   // Everything in the cache holds `owner`, if there is one. The owner evicts it all in on_last_handle().
-  Cache(Limits limits, const Resource* owner);
+  explicit Cache(const Resource* owner) noexcept : owner_(owner) {}
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
   ~Cache();
 
-  // For every release that waits for the whole device. It takes whatever comes; whoever is about to create
-  // another such resource calls trim() first.
+  // For memory that is in no stream's order, and whose work has ended.
+  static Cache& unordered();
+  // For every release that waits for the whole device. It takes whatever comes, and only trim(),
+  // evict_if_idle() and evict() make those releases.
   static Cache& stalling();
+  // False if TENURE_CACHE=0.
+  static bool is_reuse_enabled() noexcept;
 
-  // Takes a dead resource, after evicting all others if there is no room. It refuses, and returns false, if
-  // the resource is too large, or once the cache's owner or `source` has no open handle.
-  bool try_put(Resource& resource, CacheKey key, const Resource* source = nullptr) noexcept;
-  // A resource with that key and at least that many bytes, alive again, or nothing. Calls no driver function.
-  Hold<Resource> take(CacheKey key, std::size_t bytes) noexcept;
-  bool empty() const noexcept { return count_.load(std::memory_order_relaxed) == 0; }
+  // Takes a dead resource, and evicts older ones to stay within the budget. `order` is the timeline of the
+  // cache's stream, whose work so far may still use the resource. Returns false if the resource is past the
+  // budget by itself, or once the cache's owner or `source` has no open handle.
+  bool try_put(Resource& resource, CacheKey key = {}, Timeline* order = nullptr,
+               const Resource* source = nullptr) noexcept;
+  // The block of `least` to `most` bytes that fits best, alive again, or nothing. If this cache has none, it
+  // may be another stream's, where work on `order` follows all that may use it.
+  Taken take(CacheKey key, std::size_t least, std::size_t most, Timeline* order = nullptr) noexcept;
+
   // Releases what is here. Failures become warnings.
   void evict() noexcept;
-  // Evicts if all our work has ended.
-  void evict_if_idle();
-  // Evicts if the cache is past its limits. It waits for the device first, and signal handlers may throw.
-  void trim();
-  // Evicts what matches, in every cache but the stalling one.
-  static void evict_everywhere(FunctionRef<bool(const Resource&)> matches) noexcept;
-  // True if any cache but the stalling one has something.
-  static bool any_in_streams() noexcept;
+  // Evicts if every stream that we know is idle.
+  void evict_if_idle() noexcept;
+  // Evicts if the stalling cache is past its share of the budget, and every stream that we know is idle.
+  void trim() noexcept;
+  bool empty() const noexcept;
+  // True if this is the stalling cache, and it has more than its share of the budget.
+  bool is_past_share() const noexcept;
+
+  // The next four leave the stalling cache alone.
+  static void evict_reusable() noexcept;
+  static void evict_source(const void* source) noexcept;
+  // Evicts the oldest blocks of at least `least` bytes with that key, until they add up to `bytes`.
+  static void evict_oldest(CacheKey key, std::size_t least, std::size_t bytes) noexcept;
+  static void evict_past_budget() noexcept;
+  // True if anything is cached that an idle process should give back.
+  static bool has_surplus() noexcept;
 
  private:
-  enum class Outcome { stored, refused, full };
-  Outcome put(Resource& resource, CacheKey key, const Resource* source) noexcept;
-  // Moves what matches to the front of `list`, and returns the new front.
-  Resource* extract(FunctionRef<bool(const Resource&)> matches, Resource* list) noexcept;
-  void account(const Resource& resource, bool entering) noexcept;
+  struct Entry;
+  struct Shelf;
+  class Store;
 
-  struct Hash {
-    std::size_t operator()(CacheKey key) const noexcept {
-      return reinterpret_cast<std::size_t>(key.source) * 31 + key.size;
-    }
-  };
-
-  const Limits limits_;
   const Resource* const owner_;
-  std::mutex mutex_;  // Guards stacks_ and the changes of the two sums.
-  std::unordered_map<CacheKey, Resource*, Hash> stacks_;
-  std::atomic<std::size_t> count_{0};
-  std::atomic<std::size_t> bytes_{0};
+  std::vector<Shelf*> shelves_;  // One for each key. Needs the store's mutex.
 };
 
 }  // namespace tenure::detail

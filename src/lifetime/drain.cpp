@@ -1,9 +1,8 @@
 #include <unordered_map>
 
-#include "base/warning.hpp"
 #include "driver/fault.hpp"
-#include "lifetime/context_owner.hpp"
 #include "lifetime/held_work.hpp"
+#include "lifetime/idle_watch.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/snapshot.hpp"
 #include "lifetime/user_object.hpp"
@@ -15,24 +14,8 @@ namespace {
 using namespace detail;
 
 void destroy_spare_events() {
-  for (ContextState* context : ContextState::all()) {
-    // A context whose owner has died destroys its own events, and may be doing so now.
-    Resource* owner = owning_resource(*context);
-    const auto hold = Hold<Resource>::if_alive(owner);
-    if (owner != nullptr && !hold) continue;
-    std::exception_ptr failure;
-    try {
-      const CleanupScope cleanup;
-      if (context->alive()) {
-        const DriverScope scope(context);
-        context->destroy_spare_events();
-      }
-    } catch (const CudaError& error) {
-      const CleanupScope cleanup;
-      if (!context->is_faulted_with(static_cast<CUresult>(error.code()))) failure = std::current_exception();
-    }
-    if (failure) warn("releasing a spare event", failure);
-  }
+  for (ContextState* context : ContextState::all())
+    run_cleanup("releasing a spare event", context, [&] { context->destroy_spare_events(); });
 }
 
 // What is parked or in the driver's hands, and what those hold in turn that the user has let go of.

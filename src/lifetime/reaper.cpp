@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "lifetime/cache.hpp"
+#include "lifetime/idle_watch.hpp"
+#include "lifetime/ledger.hpp"
 #include "platform/fork.hpp"
 #include "platform/thread.hpp"
 
@@ -22,6 +24,9 @@ constexpr auto kJoinLimit = 1s;
 // A finalizer on another thread may want a lock that the waiting thread's caller holds. That must not be a
 // deadlock.
 constexpr auto kFinalizerLimit = 5s;
+// How long a drain waits for a stream that has a free queued. That stream's work need not use the memory, and
+// may be waiting for the draining thread.
+constexpr auto kQueuedFreeLimit = 1s;
 
 // How many batches of due resources this thread is in the middle of releasing.
 constinit thread_local int t_batches = 0;
@@ -67,6 +72,16 @@ void Reaper::admit(Resource& resource) noexcept {
   outstanding_.fetch_add(1);
   if (resource.drain_epoch_ != drain_epoch()) old_arrivals_.fetch_add(1);
   if (t_batches > 0) returns_.fetch_add(1);
+  wake_thread();
+}
+
+void Reaper::wake() noexcept {
+  if (phase() != Phase::running) return;
+  const std::lock_guard lock(mutex_);
+  wake_thread();
+}
+
+void Reaper::wake_thread() noexcept {
   if (asleep_) wake_.notify_all();
   if (thread_.joinable() || phase() != Phase::running) return;
 
@@ -76,9 +91,10 @@ void Reaper::admit(Resource& resource) noexcept {
   }
 }
 
-void Reaper::park(Resource& resource, Use until) noexcept {
+void Reaper::park(Resource& resource, Use until, Timeline* order) noexcept {
+  Ledger::note_parked(resource);
   const std::lock_guard lock(mutex_);
-  Queue& queue = queues_[until.timeline];
+  Queue& queue = queues_[{order, until.timeline}];
   queue.heap.push_back({until.number, &resource});
   std::push_heap(queue.heap.begin(), queue.heap.end());
   queue.latest = std::max<std::uint64_t>(queue.latest, until.number);
@@ -100,18 +116,33 @@ void Reaper::drop_later(Hold<Resource> hold) noexcept {
 void Reaper::run_in_background() {
   const auto stopping = [] { return phase() != Phase::running; };
   std::unique_lock lock(mutex_);
+  const auto has_parked = [&] { return !queues_.empty() || inbox_ != nullptr; };
+  auto next_tick = Clock::time_point::max();
   while (!stopping()) {
-    if (queues_.empty() && inbox_ == nullptr) {
+    if (next_tick == Clock::time_point::max() && IdleWatch::is_on())
+      next_tick = Clock::now() + IdleWatch::kPeriod;
+    if (has_parked()) {
+      // Sleeping first leaves short work to the sync() that is probably on its way.
+      const auto period = std::max<Clock::duration>(kPollPeriod, kPollPeriodPerStream * std::ssize(queues_));
+      if (wake_.wait_for(lock, period, stopping)) break;
+      lock.unlock();
+      reap({.effort = Effort::poll});
+      lock.lock();
+    } else {
       asleep_ = true;
-      wake_.wait(lock);
+      if (next_tick == Clock::time_point::max()) {
+        wake_.wait(lock);
+      } else {
+        wake_.wait_until(lock, next_tick);
+      }
       asleep_ = false;
-      continue;
     }
-    // Sleeping first leaves short work to the sync() that is probably on its way.
-    const auto period = std::max<Clock::duration>(kPollPeriod, kPollPeriodPerStream * std::ssize(queues_));
-    if (wake_.wait_for(lock, period, stopping)) break;
-    lock.unlock();
-    reap({.effort = Effort::poll});
+    if (stopping() || Clock::now() < next_tick) continue;
+    run_batch(lock, [] {
+      IdleWatch::tick();
+      return std::size_t{0};
+    });
+    next_tick = Clock::time_point::max();
     lock.lock();
   }
   thread_ended_ = true;
@@ -132,9 +163,13 @@ void Reaper::stop(Phase next) noexcept {
 }
 
 Resource* Reaper::take_due(Resource* list) noexcept {
-  const auto take = [&](Resource* resource) { resource->next_ = std::exchange(list, resource); };
+  const auto take = [&](Resource* resource) {
+    Ledger::note_unparked(*resource);
+    resource->next_ = std::exchange(list, resource);
+  };
   for (auto entry = queues_.begin(); entry != queues_.end();) {
-    auto& [timeline, queue] = *entry;
+    const Timeline* timeline = entry->first.awaited;
+    Queue& queue = entry->second;
     if (timeline->has_ended(queue.latest)) {
       for (const Parked& parked : queue.heap) take(parked.resource);
       queue.heap.clear();
@@ -151,22 +186,28 @@ Resource* Reaper::take_due(Resource* list) noexcept {
 void Reaper::reap(Retirement::Options options) noexcept {
   SmallVector<Use, 8> awaited;
   std::unique_lock lock(mutex_);
-  for (const auto& [timeline, queue] : queues_) awaited.push_back({timeline, queue.latest});
+  for (const auto& [key, queue] : queues_) awaited.push_back({key.awaited, queue.latest});
   // Asking is part of the batch, so that a warning about it is out before another thread's drain() returns.
-  std::size_t count = 1;
-  outstanding_.fetch_add(count);
+  run_batch(lock, [&] {
+    for (const Use use : awaited) use.timeline->query_progress(use.number, options.effort);
+    lock.lock();
+    // A caller that may run no user code would only put the inbox back, and meanwhile hide it from a sync().
+    Resource* due = take_due(options.user_code ? std::exchange(inbox_, nullptr) : nullptr);
+    lock.unlock();
+    std::size_t count = 0;
+    for (const Resource* resource = due; resource != nullptr; resource = resource->next_) ++count;
+    Retirement::resume(due, options);
+    return count;
+  });
+}
+
+void Reaper::run_batch(std::unique_lock<std::mutex>& lock, FunctionRef<std::size_t()> release) noexcept {
+  outstanding_.fetch_add(1);
   const std::uint64_t ticket = next_ticket_++;
   batches_.insert(batches_.end(), ticket);
   lock.unlock();
   ++t_batches;
-  for (const Use use : awaited) use.timeline->query_progress(use.number, options.effort);
-
-  lock.lock();
-  // A caller that may run no user code would only put the inbox back, and meanwhile hide it from a sync().
-  Resource* due = take_due(options.user_code ? std::exchange(inbox_, nullptr) : nullptr);
-  lock.unlock();
-  for (const Resource* resource = due; resource != nullptr; resource = resource->next_) ++count;
-  Retirement::resume(due, options);
+  const std::size_t count = 1 + release();
   --t_batches;
 
   if (phase() == Phase::forked) return;  // A finalizer has forked.
@@ -183,7 +224,7 @@ Uses Reaper::uses_of_parked_holders(const Resource& resource) {
   if (queues_.empty()) return {};
   if (!holders_) {
     holders_ = std::make_unique<ParkedHolders>();
-    for (const auto& [timeline, queue] : queues_) {
+    for (const auto& [key, queue] : queues_) {
       for (const Parked& parked : queue.heap) holders_->add(*parked.resource);
     }
   }
@@ -220,11 +261,39 @@ void Reaper::release_due() {
   }
 }
 
+void Reaper::release_passed() noexcept {
+  if (outstanding_.load(std::memory_order_relaxed) > 0) reap({.effort = Effort::poll, .user_code = false});
+}
+
+void Reaper::release_ordered_before(Timeline& order) noexcept {
+  if (outstanding_.load(std::memory_order_relaxed) == 0) return;
+  Resource* due = nullptr;
+  std::size_t count = 0;
+  std::unique_lock lock(mutex_);
+  for (auto entry = queues_.lower_bound({&order, nullptr});
+       entry != queues_.end() && entry->first.order == &order;) {
+    std::vector<Parked>& heap = entry->second.heap;
+    for (; !heap.empty() && order.is_ordered_after({entry->first.awaited, heap.front().number});
+         heap.pop_back()) {
+      std::pop_heap(heap.begin(), heap.end());
+      Ledger::note_unparked(*heap.back().resource);
+      heap.back().resource->next_ = std::exchange(due, heap.back().resource);
+      ++count;
+    }
+    entry = heap.empty() ? queues_.erase(entry) : std::next(entry);
+  }
+  if (due == nullptr) return;
+  run_batch(lock, [&] {
+    Retirement::resume(due, {.user_code = false});
+    return count;
+  });
+}
+
 void Reaper::release_in_passing() noexcept {
   if (outstanding_.load(std::memory_order_relaxed) == 0) return;
   const auto start = Clock::now();
   if (start < next_in_passing_.load(std::memory_order_relaxed)) return;
-  reap({.effort = Effort::poll, .user_code = false});
+  release_passed();
   // However many streams there are to poll, this takes at most a tenth of the caller's time.
   const auto end = Clock::now();
   next_in_passing_.store(end + 9 * (end - start), std::memory_order_relaxed);
@@ -234,7 +303,7 @@ bool Reaper::wait_for_any() {
   std::vector<Use> earliest;
   std::unique_lock lock(mutex_);
   earliest.reserve(queues_.size());
-  for (const auto& [timeline, queue] : queues_) earliest.push_back({timeline, queue.heap.front().number});
+  for (const auto& [key, queue] : queues_) earliest.push_back({key.awaited, queue.heap.front().number});
   bool progressed = inbox_ != nullptr || batches_.size() > static_cast<std::size_t>(t_batches);
   lock.unlock();
   wait_until([&] {
@@ -252,7 +321,8 @@ bool Reaper::wait_for_any() {
 std::vector<Use> Reaper::awaited_before(std::uint32_t epoch) {
   std::vector<Use> awaited;
   const std::lock_guard lock(mutex_);
-  for (const auto& [timeline, queue] : queues_) {
+  for (const auto& [key, queue] : queues_) {
+    Timeline* const timeline = key.awaited;
     // Work from before a capture can be waited for, even though a number that is not yet issued cannot.
     std::uint64_t issued = 0;
     std::uint64_t later = 0;
@@ -280,17 +350,21 @@ void Reaper::drain() {
       const DrainEpochScope epoch_scope(epoch);
       hook();
     }
-    Cache::evict_everywhere([](const Resource&) { return true; });
+    Cache::evict_reusable();
+    // The background thread may be in the middle of emptying the caches too.
+    wait_for_other_threads();
     if (!Cache::stalling().empty()) {
       // The driver would wait for the same work, but deaf to Ctrl-C, and blocking every other thread's
       // launches.
       Timeline::wait_for_all(Clock::duration::max());
       Cache::stalling().evict();
       // Their parents may have gone to a cache in turn.
-      Cache::evict_everywhere([](const Resource&) { return true; });
+      Cache::evict_reusable();
     }
     again |= old_arrivals_.load() != arrivals;
   }
+  if (const auto hook = IdleWatch::trim_pools.load(); hook != nullptr && may_release())
+    hook(kQueuedFreeLimit);
 }
 
 }  // namespace tenure::detail

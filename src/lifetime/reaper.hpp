@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
-#include <unordered_map>
 #include <vector>
 
 #include "base/wait.hpp"
@@ -16,7 +16,8 @@
 namespace tenure::detail {
 
 // Keeps dead resources until their work has ended. Whoever synchronizes or allocates releases those that are
-// due, and so does a background thread, which sleeps without a timer while nothing is parked.
+// due, and so does a background thread, which sleeps without a timer while nothing is parked and the
+// IdleWatch is off.
 class Reaper {
  public:
   Reaper();
@@ -26,8 +27,9 @@ class Reaper {
   // True if the calling thread is releasing what it has taken from here.
   static bool is_reaping_on_this_thread() noexcept;
 
-  // Keeps the resource until that work has ended, and then retires it again.
-  void park(Resource& resource, Use until) noexcept;
+  // Keeps the resource until that work has ended, and then retires it again. For a block that is freed in the
+  // order of a timeline, it is enough that this `order` comes to wait for the work.
+  void park(Resource& resource, Use until, Timeline* order = nullptr) noexcept;
   // Takes a resource from a thread that may not release it, such as the driver's.
   void defer(Resource& resource) noexcept;
   // Lets go of a hold on such a thread.
@@ -37,10 +39,16 @@ class Reaper {
   void release_due();
   // Releases what is due if that is cheap: it runs no user code, waits for nothing, and often does nothing.
   void release_in_passing() noexcept;
+  // Releases what the fences show to be due. It runs no user code and waits for nothing.
+  void release_passed() noexcept;
+  // Releases the blocks of `order` that are parked behind work which that timeline has since waited for.
+  void release_ordered_before(Timeline& order) noexcept;
   // Waits until some parked resource is due, and releases it. Returns false if there is nothing to wait for.
   bool wait_for_any();
   // Releases everything that was dropped before, and empties the caches.
   void drain();
+  // Wakes or starts the background thread, for the IdleWatch.
+  void wake() noexcept;
   // Moves the process to the phase `next`, and joins the background thread, unless that takes too long.
   void stop(Phase next) noexcept;
 
@@ -59,6 +67,11 @@ class Reaper {
     Resource* resource;
     bool operator<(const Parked& other) const noexcept { return number > other.number; }
   };
+  struct QueueKey {
+    Timeline* order;  // See park().
+    Timeline* awaited;
+    auto operator<=>(const QueueKey&) const = default;
+  };
   struct Queue {
     std::vector<Parked> heap;  // The earliest number comes first.
     std::uint64_t latest = 0;
@@ -66,7 +79,12 @@ class Reaper {
 
   // Counts a new arrival, and wakes or starts the background thread. Needs mutex_.
   void admit(Resource& resource) noexcept;
+  // Needs mutex_.
+  void wake_thread() noexcept;
   void run_in_background();
+  // Runs `release` unlocked, as a batch that synchronizations and drains wait for. It returns how many parked
+  // resources it has taken. `lock` has mutex_ on entry, and not on return.
+  void run_batch(std::unique_lock<std::mutex>& lock, FunctionRef<std::size_t()> release) noexcept;
   // Asks each timeline how far it is, and releases what is due as one batch.
   void reap(Retirement::Options options) noexcept;
   // Moves what is due to the front of `list`, and returns the new front. Needs mutex_.
@@ -79,10 +97,10 @@ class Reaper {
 
   std::mutex mutex_;  // Guards all but the atomics. It is never held across a driver call.
   std::condition_variable wake_;
-  std::unordered_map<Timeline*, Queue> queues_;  // No queue is empty.
-  Resource* inbox_ = nullptr;                    // What defer() was given.
-  std::unique_ptr<ParkedHolders> holders_;       // Null until a close() asks, and again once it is stale.
-  std::set<std::uint64_t> batches_;              // A ticket for each batch that some thread is releasing.
+  std::map<QueueKey, Queue> queues_;        // No queue is empty.
+  Resource* inbox_ = nullptr;               // What defer() was given.
+  std::unique_ptr<ParkedHolders> holders_;  // Null until a close() asks, and again once it is stale.
+  std::set<std::uint64_t> batches_;         // A ticket for each batch that some thread is releasing.
   std::uint64_t next_ticket_ = 0;
   std::thread thread_;
   bool asleep_ = false;

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "driver/calling_thread.hpp"
+#include "lifetime/holders.hpp"
 #include "lifetime/snapshot.hpp"
 #include "tenure/lifetime.hpp"
 
@@ -18,25 +19,6 @@ using Row = std::vector<std::string>;
 constexpr std::array kStates{"live", "parked", "cached"};
 // How many holders a row names.
 constexpr std::size_t kMaxHolders = 6;
-
-// On one line, and harmless to a terminal.
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const unsigned char byte : text) {
-    shown += byte < 0x20 || byte == 0x7f ? "\\x" + hex(0x100 + byte).substr(3) : std::string(1, byte);
-  }
-  return shown;
-}
-
-std::string as_html(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    // A notebook reads what is between dollar signs as a formula.
-    const bool special = std::string_view("&<>\"'$").find(letter) != std::string_view::npos;
-    escaped += special ? cat("&#", int{letter}, ";") : std::string(1, letter);
-  }
-  return escaped;
-}
 
 std::string as_dot(std::string_view text) {
   std::string escaped;

@@ -48,6 +48,13 @@ enum class Visibility : std::uint8_t {
   permanent,  // It is unlisted and shared by the whole process, so close() does nothing.
 };
 
+// The memory that the driver has given to one resource, which the budgets and the statistics count.
+struct Footprint {
+  std::size_t bytes = 0;
+  bool is_pooled = false;   // Whether it is a part of what some pool has reserved.
+  bool is_parents = false;  // Whether it belongs to parents, and is counted here only while this is parked.
+};
+
 class Resource {
  public:
   Resource(const Resource&) = delete;
@@ -58,6 +65,9 @@ class Resource {
   virtual const char* kind() const noexcept = 0;
   virtual std::string name() const { return {}; }
   virtual std::size_t bytes() const noexcept { return 0; }
+  // Empty until the resource calls Ledger::note_allocated(), and fixed from then on. Only a holder may ask,
+  // or whoever has the resource once it is dead.
+  virtual Footprint footprint() const noexcept { return {}; }
   // What a report says of a hold that belongs to no other resource.
   virtual const char* outside_holder() const noexcept { return "another library, or a call in progress"; }
 

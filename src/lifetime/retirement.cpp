@@ -10,6 +10,7 @@
 #include "lifetime/block.hpp"
 #include "lifetime/cache.hpp"
 #include "lifetime/finalizer_scope.hpp"
+#include "lifetime/ledger.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/registry.hpp"
 
@@ -172,7 +173,7 @@ bool Retirement::park_if_pending(Resource& resource) noexcept {
     const std::optional<Use> work = use.is_open_ended() ? await_idle(resource, use) : await_work(use, order);
     if (!first) first = work;
   }
-  if (first) Reaper::get().park(resource, *first);
+  if (first) Reaper::get().park(resource, *first, order);
   return first.has_value();
 }
 
@@ -216,7 +217,7 @@ bool Retirement::try_cache(Resource& resource) noexcept {
   const bool stalls = resource.release_policy() == Release::stalling;
   if (stalls ? may_stall() : !options_.reuse) return false;
   if (Block* block = resource.as_block(); block != nullptr && block->try_cache()) return true;
-  return stalls && Cache::stalling().try_put(resource, {});
+  return stalls && Cache::stalling().try_put(resource);
 }
 
 std::optional<Use> Retirement::try_release(Resource& resource) noexcept {
@@ -244,6 +245,7 @@ std::optional<Use> Retirement::try_release(Resource& resource) noexcept {
 }
 
 void Retirement::finish(Resource& resource) noexcept {
+  Ledger::note_released(resource);
   ResourceRegistry::remove(resource);
   resource.stage_.store(Resource::Stage::released, std::memory_order_relaxed);
   std::unique_lock lock(resource.mutex_);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "lifetime/origin.hpp"
 #include "lifetime/registry.hpp"
 #include "lifetime/timeline.hpp"
 
@@ -139,6 +140,7 @@ std::vector<ResourceInfo> Snapshot::describe() const {
                                                          .name = resource.name(),
                                                          .bytes = resource.bytes(),
                                                          .origin = origin != nullptr ? origin : ""});
+    info.frames = frames_of(origin);
     if (resource.stage_.load() == Resource::Stage::cached) {
       info.state = ResourceInfo::State::cached;
       info.held_by = {"a cache"};

@@ -53,7 +53,7 @@ class Timeline {
   ContextState* context() const noexcept { return context_.load(); }
   // The stream's handle as a number, for reports.
   std::uintptr_t stream_id() const noexcept { return reinterpret_cast<std::uintptr_t>(stream_.load()); }
-  Fencing fencing() const noexcept { return fencing_; }
+  Fencing fencing() const noexcept { return fencing_.load(std::memory_order_relaxed); }
 
   // Counting work. Whoever submits holds this mutex from taking a number to marking it issued, so that the
   // numbers follow the stream's order.
@@ -169,7 +169,7 @@ class Timeline {
   std::atomic<bool> exposed_{false};
   std::atomic<bool> entered_capture_{false};  // A call of ours may have left the stream capturing.
   std::atomic<bool> fences_each_operation_{false};
-  Fencing fencing_ = Fencing::late;
+  std::atomic<Fencing> fencing_{Fencing::late};
   std::atomic<std::uint64_t> ended_{0};
   std::atomic<std::uint64_t> before_last_free_{0};
   std::atomic<std::uint64_t> closed_at_{0};  // Numbers up to this one belong to earlier streams.

@@ -167,6 +167,7 @@ bool Timeline::synchronize_if_idle(Use use) {
   if (!no_new_work.owns_lock() || issued() < numbered()) return has_ended(use);
   const std::lock_guard lock(mutex_);
   if (has_ended(use) || stream_ == nullptr || !context()->alive()) return true;
+  if (fencing_ == Fencing::eager) return false;  // The stream may be gone.
   const DriverScope scope(context());
   if (is_capturing() || !is_done(cu::StreamQuery, stream_.load())) return false;
   cu::StreamSynchronize(stream_);

@@ -29,8 +29,4 @@ class Allocator : public Resource {
       : Resource(nullptr, release, visibility), memory_kind(memory_kind) {}
 };
 
-// Tells a checking driver that a block, which it sees as allocated, is in a cache of ours or has left it.
-// `stream` is null for memory that is in no stream's order.
-void mark_cached(BufferImpl& buffer, StreamImpl* stream, bool cached) noexcept;
-
 }  // namespace tenure::detail

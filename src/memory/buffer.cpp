@@ -81,10 +81,9 @@ OwnedBuffer::OwnedBuffer(ContextState* context, Release release, CUdeviceptr add
 void OwnedBuffer::set_deallocation_stream(const Stream& stream) {
   const auto next = StreamImpl::resolve(stream);
   // Where the free cannot go into that stream's order, what is on the stream has to be waited for.
-  if (release_policy() == Release::stalling) return record_unseen_use(*next, *this);
   if (next->origin == StreamImpl::Origin::bare || (context() != nullptr && next->context() != context()))
     record_unseen_use(*next, *this);
-  const Hold<Resource> previous = replace(source_slot_ + 1, next.get());
+  const Hold<Resource> previous = replace_stream(*next);
 }
 
 Timeline* OwnedBuffer::lasting_timeline() const noexcept {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <string_view>
+
 #include "lifetime/block.hpp"
 #include "memory/address_map.hpp"
 #include "stream/stream.hpp"
@@ -23,9 +26,12 @@ class BufferImpl : public Block {
       : Block(context, release), address(address), size(size) {}
   ~BufferImpl() override {
     if (mapped_at != 0) forget_address(*this);
+    forget_name();
   }
 
   const char* kind() const noexcept override { return "Buffer"; }
+  std::string name() const override;
+  void set_name(std::string_view name);
 
   Argument as_argument() noexcept {
     Argument argument(reinterpret_cast<const void*>(address));
@@ -40,7 +46,7 @@ class BufferImpl : public Block {
   virtual void set_deallocation_stream(const Stream& /*stream*/) {}
   virtual Ownership ownership() const noexcept { return Ownership::user; }
 
-  // Both are fixed from the time that there is a handle.
+  // Both are fixed while there is a handle.
   CUdeviceptr address;
   std::size_t size;
 
@@ -49,8 +55,17 @@ class BufferImpl : public Block {
   std::uint8_t mapped_group = 0;
   std::atomic<Exposure> exposure{Exposure::none};
 
+ protected:
+  void forget_name() noexcept {
+    if (is_named_.load(std::memory_order_relaxed)) [[unlikely]]
+      erase_name();
+  }
+
  private:
   void on_death() noexcept final { retire_address(*this, exposure.exchange(Exposure::none)); }
+  void erase_name() noexcept;
+
+  std::atomic<bool> is_named_{false};
 };
 
 // A buffer over memory that `owner` keeps valid. Without an owner, it keeps our buffers at that address.
@@ -64,8 +79,10 @@ Buffer allocate_like(const Buffer& buffer, const Stream& stream);
 // Memory that is given back with a stream. It keeps what it came from, and that stream.
 class OwnedBuffer : public BufferImpl {
  public:
-  std::size_t bytes() const noexcept final { return capacity_; }
-  void set_deallocation_stream(const Stream& stream) final;
+  std::size_t bytes() const noexcept final {
+    return std::atomic_ref(const_cast<std::size_t&>(size)).load(std::memory_order_relaxed);
+  }
+  void set_deallocation_stream(const Stream& stream) override;
   Ownership ownership() const noexcept override {
     return release_policy() == Release::user_code ? Ownership::user : Ownership::allocator;
   }
@@ -75,12 +92,22 @@ class OwnedBuffer : public BufferImpl {
   OwnedBuffer(ContextState* context, Release release, CUdeviceptr address, std::size_t size, Resource& source,
               StreamImpl& stream);
 
+  // The size that the memory was allocated with.
+  std::size_t capacity() const noexcept { return capacity_; }
+  // For a buffer without a handle. A report may be reading bytes() meanwhile.
+  void resize(std::size_t new_size) noexcept {
+    std::atomic_ref(size).store(new_size, std::memory_order_relaxed);
+  }
+
   Resource& source() const noexcept { return *kept(source_slot_); }
   [[nodiscard]] Hold<Resource> replace_source(Resource& source) noexcept {
     return replace(source_slot_, &source);
   }
   // The stream that it is freed on. Ask only once the buffer is dead, since it may change until then.
   StreamImpl& stream() const noexcept { return static_cast<StreamImpl&>(*kept(source_slot_ + 1)); }
+  [[nodiscard]] Hold<Resource> replace_stream(StreamImpl& stream) noexcept {
+    return replace(source_slot_ + 1, &stream);
+  }
   // That stream's timeline, if we may touch the stream after the call that gave it.
   Timeline* lasting_timeline() const noexcept;
 

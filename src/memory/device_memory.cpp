@@ -26,9 +26,14 @@ std::shared_ptr<MemoryResource> Device::memory_resource() const {
     const std::lock_guard lock(chosen.mutex);
     if (const auto known = chosen.by_device.find(id_); known != chosen.by_device.end()) return known->second;
   }
-  const auto pool = std::make_shared<DeviceMemoryResource>(*this);
+  std::shared_ptr<MemoryResource> first;
+  if (properties().memory_pools_supported()) {
+    first = std::make_shared<DeviceMemoryResource>(*this);
+  } else {
+    first = std::make_shared<LegacyDeviceMemoryResource>(*this);
+  }
   const std::lock_guard lock(chosen.mutex);
-  return chosen.by_device.try_emplace(id_, pool).first->second;
+  return chosen.by_device.try_emplace(id_, first).first->second;
 }
 
 void Device::set_memory_resource(std::shared_ptr<MemoryResource> resource) const {

@@ -1,5 +1,7 @@
 #include "memory/mapping.hpp"
 
+#include "lifetime/ledger.hpp"
+#include "memory/budgets.hpp"
 #include "memory/pressure.hpp"
 #include "tenure/device.hpp"
 
@@ -25,12 +27,14 @@ Hold<Chunk> Chunk::create(std::size_t size, const CUmemAllocationProp& propertie
   const bool on_device = properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   const std::size_t limit = on_device ? Device(device).total_memory() : 0;
   CUmemGenericAllocationHandle handle = 0;
+  wait_for_parked_budget();
   allocate_patiently({cu::MemCreate, ContextState::on_device(device), size, limit}, [&] {
     if (on_device && size > limit) cu::MemCreate.check(CUDA_ERROR_OUT_OF_MEMORY);
     const DriverScope scope;
     cu::MemCreate(&handle, size, &properties, 0);
   });
   chunk->handle = handle;
+  Ledger::note_allocated(*chunk);
   return chunk;
 }
 

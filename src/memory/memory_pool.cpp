@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "memory/location.hpp"
-#include "memory/pool.hpp"
+#include "memory/pool_trim.hpp"
 
 namespace tenure {
 
@@ -14,9 +14,7 @@ namespace {
 
 template <class Value>
 Value read(const MemoryPoolAttributes& attributes, CUmemPool_attribute which) {
-  const auto self = acquire<Child<Pool>>(attributes);
-  if (which == CU_MEMPOOL_ATTR_USED_MEM_CURRENT) self->parent.evict_blocks();
-  return self->parent.attribute<Value>(which);
+  return acquire<Child<Pool>>(attributes)->parent.attribute<Value>(which);
 }
 
 CUmemPoolProps pinned_properties(CUmemLocation location, bool shared, std::size_t max_size) {
@@ -43,6 +41,11 @@ CUmemPoolProps detail::properties_of(const PinnedMemoryResourceOptions& options)
 CUmemoryPool MemoryPool::handle() const { return acquire<Pool>(*this)->handle; }
 bool MemoryPool::is_handle_owned() const { return peek<Pool>(*this).origin != Pool::Origin::drivers; }
 
+void MemoryPool::trim(std::size_t keep) const {
+  require_cuda_usable();
+  trim_pool(*acquire<Pool>(*this), keep);
+}
+
 MemoryPoolAttributes MemoryPool::attributes() const {
   return to_handle<MemoryPoolAttributes>(make<Child<Pool>>("MemoryPoolAttributes", *acquire<Pool>(*this)));
 }
@@ -66,10 +69,15 @@ std::uint64_t MemoryPoolAttributes::reserved_mem_high() const {
   return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
 }
 std::uint64_t MemoryPoolAttributes::used_mem_current() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+  const auto self = acquire<Child<Pool>>(*this);
+  Pool& pool = self->parent;
+  pool.evict_blocks();
+  return pool.blocks.without_overhead(pool.attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_CURRENT));
 }
 std::uint64_t MemoryPoolAttributes::used_mem_high() const {
-  return read<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+  const auto self = acquire<Child<Pool>>(*this);
+  const Pool& pool = self->parent;
+  return pool.blocks.peak_without_overhead(pool.attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_HIGH));
 }
 
 DeviceMemoryResource::DeviceMemoryResource(const Device& device) {

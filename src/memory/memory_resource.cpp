@@ -1,5 +1,4 @@
 #include "base/text.hpp"
-#include "driver/library.hpp"
 #include "lifetime/foreign.hpp"
 #include "memory/allocator.hpp"
 
@@ -59,21 +58,6 @@ Buffer mapped(Hold<BufferImpl> buffer) {
 }
 
 }  // namespace
-
-void detail::mark_cached(BufferImpl& buffer, StreamImpl* stream, bool cached) noexcept {
-  const auto mark = DriverLibrary::get().mark_cached;
-  if (mark == nullptr) [[likely]]
-    return;
-  std::optional<DriverScope> scope;
-  try {
-    scope.emplace(buffer.context());
-    if (stream != nullptr && stream->timeline().is_capturing()) return;
-  } catch (const Error&) {
-    // An injected failure must not leave a block that is in use marked as freed.
-    if (cached || buffer.context()->known_lost()) return;
-  }
-  mark(buffer.address, stream != nullptr ? stream->queue().flushed() : nullptr, cached);
-}
 
 Buffer Buffer::from_handle(CUdeviceptr address, std::size_t size, std::shared_ptr<MemoryResource> resource,
                            const Stream& stream) {

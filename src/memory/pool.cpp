@@ -2,28 +2,23 @@
 #include "memory/pool.hpp"
 
 #include "lifetime/reaper.hpp"
+#include "memory/budgets.hpp"
+#include "memory/pool_trim.hpp"
 #include "memory/pressure.hpp"
 
 namespace tenure::detail {
 
-void Pool::evict_blocks() noexcept {
-  if (!Cache::any_in_streams()) return;
-  Cache::evict_everywhere(
-      [&](const Resource& block) { return &static_cast<const PoolAllocation&>(block).pool() == this; });
-}
+void Pool::evict_blocks() noexcept { Cache::evict_source(&blocks); }
 
-// The cache must never be what raises the pool's use to a new peak.
-void Pool::keep_the_peak_true(std::size_t size) {
-  if (!caches_blocks || !Cache::any_in_streams()) return;
-  const auto used = attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
-  if (used + size > attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_HIGH)) evict_blocks();
-}
-
+// In a pool with a max_size, slack would take room that the user has counted on.
 inline Hold<BufferImpl> Pool::reuse(std::size_t size, StreamImpl& stream) {
-  if (stream.cache.empty() || stream.timeline().is_capturing()) return {};
-  auto block =
-      Hold<PoolAllocation>::adopt(static_cast<PoolAllocation*>(stream.cache.take({this, size}, size).leak()));
-  if (block) block->leave_cache(stream);
+  if (!caches_blocks || size == 0) return {};
+  auto [taken, last_use] = stream.cache.take(
+      {&blocks, stream.context()}, size, has_max_size_ ? size : blocks.largest_fit(size), &stream.timeline());
+  if (!taken) return {};
+  auto block = Hold<PoolAllocation>::adopt(static_cast<PoolAllocation*>(taken.leak()));
+  block->move_to(stream, size);
+  stream.reuse_barrier.note_reuse(last_use);
   return block;
 }
 
@@ -32,33 +27,60 @@ Hold<BufferImpl> Pool::allocate(std::size_t size, const Stream& stream) {
   ContextState& context = *target->context();
   Timeline& timeline = target->timeline();
   if (timeline.is_exposed() ? !context.alive() : context.known_lost()) context.throw_lost();
-  if (auto block = reuse(size, *target)) return block;
+  const bool is_capturing = timeline.is_capturing();
+  if (!is_capturing) {
+    if (auto block = reuse(size, *target)) return block;
+  }
 
   if (origin == Origin::mapped) {
     throw ArgumentError("cannot allocate from a mapped pool: only the process that created it can");
   }
-  Reaper::get().release_in_passing();
-  // Host memory reaches the cache only once its work has ended, which that may just have found.
-  if (auto block = reuse(size, *target)) return block;
-  auto block = make<PoolAllocation>(0, size, *this, *target);
-  if (size == 0) return block;
+  if (size == 0) return make<PoolAllocation>(0, size, *this, *target);
+  if (!is_capturing) {
+    // Each of these may bring parked blocks to the cache.
+    Reaper::get().release_ordered_before(timeline);
+    Reaper::get().release_in_passing();
+    if (auto block = reuse(size, *target)) return block;
+    if (wait_for_parked_budget()) {
+      if (auto block = reuse(size, *target)) return block;
+    }
+  }
+  return allocate_from_driver(size, *target);
+}
+
+[[gnu::noinline]] Hold<BufferImpl> Pool::allocate_from_driver(std::size_t size, StreamImpl& stream) {
+  ContextState& context = *stream.context();
+  Timeline& timeline = stream.timeline();
+  auto block = make<PoolAllocation>(0, size, *this, stream);
   const GilRelease gil_release;
-  keep_the_peak_true(size);
-  allocate_patiently({cu::MemAllocFromPoolAsync, context, size, limit_, true}, [&] {
-    const Receipt receipt = target->queue().submit({op::Allocate{handle, size, &block->address}});
+  blocks.make_room({&blocks, &context}, size);
+  allocate_patiently({cu::MemAllocFromPoolAsync, context, size, limit_, block.get()}, [&] {
+    const Receipt receipt = stream.queue().submit({op::Allocate{handle, size, &block->address}});
     if (receipt.is_declined()) {
-      throw Error(
-          "cannot allocate from a pool on a stream that is capturing; allocate before, or use a "
-          "GraphMemoryResource");
+      // The stream is capturing. The graph will hold the buffer like any other that its nodes use.
+      const DriverScope scope(&context);
+      block->address = context.allocate_idle_memory(handle, size);
+      return;
     }
     // The block is not among the operation's uses, so that a failed attempt leaves no stamp.
     block->stamp({&timeline, receipt.number});
+    // The driver reuses what was freed on the stream, by other libraries too.
+    stream.reuse_barrier.note_reuse(timeline.is_exposed() ? receipt.number
+                                                          : timeline.work_before_last_free());
   });
+  block->note_allocated();
+  note_growth(context);
   return block;
 }
 
+void Pool::note_growth(ContextState& context) {
+  if (update_reserved(*this) && !memory_kind.host_accessible) sample_free_memory(context);
+}
+
 Hold<BufferImpl> Pool::adopt(CUdeviceptr address, std::size_t size, const Stream& stream) {
-  return make<PoolAllocation>(address, size, *this, *StreamImpl::resolve(stream));
+  auto block = make<PoolAllocation>(address, size, *this, *StreamImpl::resolve(stream));
+  block->note_allocated();
+  return block;
 }
 
 // The next user of host memory may be the host, which no stream orders.
@@ -67,20 +89,38 @@ Timeline* PoolAllocation::ordering_timeline() const noexcept {
 }
 
 bool PoolAllocation::try_cache() noexcept {
-  if (address == 0 || !pool_.caches_blocks || !pool_.has_open_handle() || lasting_timeline() == nullptr)
+  Timeline* const timeline = lasting_timeline();
+  if (address == 0 || !pool_.caches_blocks || !pool_.has_open_handle() || timeline == nullptr || is_closed())
     return false;
-  if (!std::exchange(marked_, true)) mark_cached(*this, &stream(), true);
-  return stream().cache.try_put(*this, {&pool_, size}, &pool_);
+  enter_cache(&stream());
+  return stream().cache.try_put(*this, {&pool_.blocks, context()}, timeline, &pool_);
+}
+
+void PoolAllocation::move_to(StreamImpl& target, std::size_t new_size) noexcept {
+  leave_cache(new_size, &target);
+  if (&stream() != &target) (void)replace_stream(target);
+}
+
+std::optional<Use> PoolAllocation::try_release() {
+  if (address == 0) return std::nullopt;
+  try {
+    if (const std::optional<Use> obstacle = try_free()) return obstacle;
+  } catch (...) {
+    note_released();
+    throw;
+  }
+  note_released();
+  return std::nullopt;
 }
 
 // The driver documents that a pool may be destroyed with frees pending. But CUDA 13.0 then crashes, hangs or
 // corrupts the heap, and to it a free is pending on any busy stream that has not been synchronized since.
-std::optional<Use> PoolAllocation::try_release() {
-  if (address == 0) return std::nullopt;
+std::optional<Use> PoolAllocation::try_free() {
   const bool pool_may_be_destroyed = pool_.origin != Pool::Origin::drivers;
   Timeline* timeline = lasting_timeline();
   if (timeline == nullptr) {
     context()->free_idle_memory(address);
+    note_free(pool_, *context(), nullptr);
     if (pool_may_be_destroyed) context()->finish_frees();
     return std::nullopt;
   }
@@ -90,16 +130,12 @@ std::optional<Use> PoolAllocation::try_release() {
       timeline->query_progress(timeline->issued(), Timeline::Effort::query) != Timeline::Progress::ended;
   if (may_be_stuck || stream().queue().submit({op::Free{address}}).is_declined())
     return timeline->everything_queued();
+  note_free(pool_, *context(), timeline);
   if (pool_may_be_destroyed) {
     pool_.stamp(timeline->until_idle());
     stream().stamp(timeline->until_idle());
   }
   return std::nullopt;
-}
-
-void PoolAllocation::leave_cache(StreamImpl& stream) noexcept {
-  marked_ = false;
-  mark_cached(*this, &stream, false);
 }
 
 }  // namespace tenure::detail

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "memory/pool.hpp"
+#include "memory/pool_trim.hpp"
 #include "tenure/managed_memory.hpp"
 
 namespace tenure::detail {
@@ -43,7 +43,8 @@ Pool::Pool(Origin origin, const CUmemPoolProps& properties)
       location(properties.location),
       shared(properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE),
       caches_blocks(!shared && !memory_kind.managed),
-      limit_(limit_of(properties)) {}
+      limit_(limit_of(properties)),
+      has_max_size_(properties.maxSize != 0) {}
 
 Hold<Pool> Pool::of_driver(CUmemLocation location, CUmemAllocationType type) {
   require_cuda_usable();
@@ -56,12 +57,7 @@ Hold<Pool> Pool::of_driver(CUmemLocation location, CUmemAllocationType type) {
     } else {
       cu::DeviceGetMemPool(&pool->handle, location.id);
     }
-    // By default the driver hands freed memory back to the system at each synchronization, which is slow to
-    // undo.
-    if (pool->attribute<cuuint64_t>(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) == 0) {
-      cuuint64_t threshold = std::numeric_limits<cuuint64_t>::max();
-      cu::MemPoolSetAttribute(pool->handle, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
-    }
+    pool->keep_freed_memory();
   }
   const auto fresh = to_handle<Handle>(*pool);
   auto& pools = immortal<DriversPools>();
@@ -76,6 +72,22 @@ Hold<Pool> Pool::create(const CUmemPoolProps& properties) {
   return pool;
 }
 
+Pool& Pool::create_permanent(const CUmemPoolProps& properties) {
+  auto pool = make<Pool>(Origin::drivers, properties);
+  pool->create_handle(properties);
+  const DriverScope scope;
+  pool->keep_freed_memory();
+  return peek<Pool>(*new Handle(to_handle<Handle>(std::move(pool))));
+}
+
+// By default the driver hands freed memory back to the system at each synchronization, which is slow to undo.
+// We trim the pool when the process falls idle instead.
+void Pool::keep_freed_memory() const {
+  if (attribute<cuuint64_t>(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) != 0) return;
+  cuuint64_t threshold = std::numeric_limits<cuuint64_t>::max();
+  cu::MemPoolSetAttribute(handle, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
+}
+
 void Pool::create_handle(const CUmemPoolProps& properties) {
   {
     const DriverScope scope;
@@ -85,6 +97,7 @@ void Pool::create_handle(const CUmemPoolProps& properties) {
 }
 
 void Pool::release() {
+  forget_pool(*this);
   if (handle != nullptr && origin != Origin::drivers) cu::MemPoolDestroy(handle);
 }
 

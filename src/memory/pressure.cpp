@@ -4,36 +4,62 @@
 
 #include "base/text.hpp"
 #include "lifetime/cache.hpp"
+#include "lifetime/holders.hpp"
 #include "lifetime/reaper.hpp"
+#include "memory/budgets.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure::detail {
 namespace {
 
+// Empty where there are neither names nor lines to go by.
+std::string largest_holders(std::vector<ResourceInfo> resources) {
+  constexpr std::size_t kMaxHolders = 5;
+  std::erase_if(resources, [](const ResourceInfo& info) { return info.name.empty() && info.origin.empty(); });
+  const std::vector<HolderGroup> groups = group_holders(resources);
+  std::string text;
+  for (std::size_t index = 0; index < std::min(groups.size(), kMaxHolders); ++index) {
+    const HolderGroup& group = groups[index];
+    text += cat(index == 0 ? ". The largest holders: " : "; ", byte_size(group.bytes), " in ",
+                group.count > 1 ? cat(group.count, " x ") : "", group.name.empty() ? "a buffer" : group.name,
+                group.frames.empty() ? "" : " at " + group.frames.front());
+  }
+  return printable(text);
+}
+
 [[noreturn]] void throw_out_of_memory(const Request& request) {
   std::size_t in_use = 0;
   std::size_t parked = 0;
-  for (const ResourceInfo& info : report()) {
+  std::vector<ResourceInfo> resources = report();
+  std::erase_if(resources, [&](const ResourceInfo& info) {
+    return info.id == reinterpret_cast<std::uintptr_t>(request.record);
+  });
+  for (const ResourceInfo& info : resources) {
     if (info.kind == "Buffer") (info.state == ResourceInfo::State::live ? in_use : parked) += info.bytes;
   }
-  if (request.has_record) in_use -= std::min(in_use, request.size);
   std::size_t free = 0;
   std::size_t total = 0;
   const DriverScope scope(&request.context);
   cu::MemGetInfo(&free, &total);
   const std::string limit =
       request.limit > 0 && request.limit != total ? "; the limit is " + byte_size(request.limit) : "";
-  throw_cuda_error(
-      CUDA_ERROR_OUT_OF_MEMORY, request.function.name(),
-      cat("out of memory: asked for ", byte_size(request.size), " (", request.size, " bytes)", limit,
-          ". Our buffers have ", byte_size(in_use), " in use and ", byte_size(parked), " parked; device ",
-          request.context.device(), " has ", byte_size(free), " free of ", byte_size(total)));
+  throw_cuda_error(CUDA_ERROR_OUT_OF_MEMORY, request.function.name(),
+                   cat("out of memory: asked for ", byte_size(request.size), " (", request.size, " bytes)",
+                       limit, ". Our buffers have ", byte_size(in_use), " in use and ", byte_size(parked),
+                       " parked; device ", request.context.device(), " has ", byte_size(free), " free of ",
+                       byte_size(total), largest_holders(std::move(resources))));
 }
 
 }  // namespace
 
 bool wait_for_host_memory(std::size_t taken, std::size_t size) {
-  return size < host_memory() && taken + size > host_memory() / 4 && Reaper::get().wait_for_any();
+  if (size >= host_memory() || taken + size <= host_memory() / 4) return false;
+  if (Reaper::get().wait_for_any()) return true;
+  if (Cache::stalling().is_past_share()) {
+    Timeline::wait_for_all(Clock::duration::max());
+    Cache::stalling().evict();
+  }
+  return false;
 }
 
 void allocate_patiently(const Request& request, FunctionRef<void()> attempt) {
@@ -46,13 +72,14 @@ void allocate_patiently(const Request& request, FunctionRef<void()> attempt) {
       return false;
     }
   };
+  choose_default_budgets(request.context.device());
   if (succeeds()) [[likely]]
     return;
   if (request.limit > 0 && request.size > request.limit) throw_out_of_memory(request);
 
   Reaper& reaper = Reaper::get();
   do {
-    Cache::evict_everywhere([](const Resource&) { return true; });
+    Cache::evict_reusable();
     if (succeeds()) return;
   } while (reaper.wait_for_any());
   interpreter().collect_garbage();

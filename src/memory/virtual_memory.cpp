@@ -138,6 +138,7 @@ class VirtualBuffer final : public BufferImpl {
   }
 
   std::size_t bytes() const noexcept override { return mapped_.load(); }
+  Footprint footprint() const noexcept override { return {.bytes = bytes(), .is_parents = true}; }
   std::shared_ptr<MemoryResource> memory_resource() override { return allocator.facade(); }
   void set_deallocation_stream(const Stream& stream) override {
     record_unseen_use(*StreamImpl::resolve(stream), *this);

@@ -4,6 +4,7 @@
 
 #include "lifetime/access.hpp"
 #include "lifetime/cache.hpp"
+#include "lifetime/reuse_barrier.hpp"
 #include "stream/queue.hpp"
 #include "tenure/stream.hpp"
 
@@ -61,7 +62,8 @@ class StreamImpl final : public Resource {
   // Set once another library may use the raw handle at any later time, so that it is never destroyed.
   std::atomic<bool> keeps_handle_for_good{false};
   // Dead resources that later work on this stream may use at once.
-  Cache cache;
+  Cache cache{this};
+  ReuseBarrier reuse_barrier;
 
  private:
   void release() override;

@@ -17,8 +17,6 @@ namespace {
 
 using Origin = StreamImpl::Origin;
 
-constexpr Cache::Limits kCacheLimits{.count = 64, .bytes = std::size_t{64} << 20};
-
 bool is_default(CUstream handle) {
   return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
 }
@@ -119,7 +117,6 @@ Stream token(CUstream handle, Visibility visibility) {
 StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility)
     : Resource(context, origin == Origin::token ? Release::plain : Release::driver, visibility),
       origin(origin),
-      cache(kCacheLimits, this),
       handle_(handle) {
   request_on_death();
 }
@@ -127,7 +124,6 @@ StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Vi
 StreamImpl::StreamImpl(StreamImpl& original)
     : Resource(original.context(), Release::view, Visibility::unlisted),
       origin(original.origin == Origin::token ? Origin::token : Origin::alias),
-      cache(kCacheLimits, this),
       handle_(original.handle_),
       original_(original.original_ != nullptr ? original.original_ : &original) {
   keep(*original_);

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "lifetime/ledger.hpp"
+#include "memory/budgets.hpp"
 #include "memory/buffer.hpp"
 #include "memory/pressure.hpp"
 #include "stream/stream.hpp"
@@ -44,12 +46,22 @@ std::size_t extent(const OpaqueArrayOptions& layout, std::size_t axis, std::size
   return axis < layout.shape.size() ? layout.shape[axis] : absent;
 }
 
+// The driver lays an array out in tiles of 64 bytes by 8 rows, and does not say what that comes to.
+std::size_t tiled_size(const OpaqueArrayOptions& layout, std::size_t packed) {
+  const std::size_t row = layout.shape[0] * element_bytes(layout.format, layout.num_channels);
+  const std::size_t rows = (extent(layout, 1, 1) + 7) / 8 * 8;
+  return std::max(packed, (row + 63) / 64 * 64 * rows * extent(layout, 2, 1));
+}
+
 // An array that has memory of its own.
 class Allocation : public ArrayImpl {
  public:
   Allocation(ContextState& context, OpaqueArrayOptions layout)
       : ArrayImpl(context, std::move(layout), Release::driver) {}
   std::size_t bytes() const noexcept override { return size; }
+  Footprint footprint() const noexcept override {
+    return {release_policy() == Release::stalling ? tiled_size(layout, size) : 0};
+  }
 
  protected:
   void allocate(const DriverFunction& function,
@@ -61,6 +73,7 @@ class Allocation : public ArrayImpl {
         .Format = native_format(layout.format),
         .NumChannels = layout.num_channels,
         .Flags = layout.is_surface_load_store ? CUDA_ARRAY3D_SURFACE_LDST : 0U};
+    wait_for_parked_budget();
     Cache::stalling().trim();
     allocate_patiently({function, *context(), size}, [&] {
       const DriverScope scope(context());
@@ -71,6 +84,7 @@ class Allocation : public ArrayImpl {
           cat("an array of ", name(), " is beyond the device's limits for textures or surfaces"));
     });
     set_release_policy(Release::stalling);
+    Ledger::note_allocated(*this);
   }
 };
 

@@ -172,7 +172,7 @@ def test_work_reaches_a_stream_only_through_its_queue():
         # Fences, and the wait for one that op::WaitForWork asks for.
         "src/lifetime/timeline_fences.cpp": {"EventRecord", "StreamWaitEvent"},
         # The context's cleanup stream, which is no Stream.
-        "src/driver/context_state.cpp": {"EventRecord", "MemFreeAsync"},
+        "src/driver/context_state.cpp": {"EventRecord", "MemAllocFromPoolAsync", "MemFreeAsync"},
     }
     issuers = [file for file, text in sources("src").items() if re.search(r"(\.|->)issue\(context", text)]
     # A batch is a part of its queue.

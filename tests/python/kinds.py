@@ -161,7 +161,10 @@ KINDS = {
     "texture": Kind(texture, pass_to_a_kernel, "cuTexObjectDestroy", parks=True),
     "surface": Kind(surface, pass_to_a_kernel, "cuSurfObjectDestroy", parks=True),
     "device buffer": Kind(lambda rig: ready(rig, rig.device), fill, "cuMemFreeAsync", parks=True),
-    "pinned buffer": Kind(lambda rig: rig.pinned(), fill, "cuMemFreeHost", parks=True),
+    "pinned buffer": Kind(lambda rig: rig.pinned(), fill, "cuMemFreeAsync", parks=True),
+    "legacy device buffer": Kind(
+        lambda rig: ready(rig, tenure.LegacyDeviceMemoryResource(rig.device)), fill, "cuMemFree", parks=True
+    ),
     "slice": Kind(lambda rig: ready(rig, rig.pool())[:], fill, "cuMemFreeAsync", parks=True),
     "borrowed buffer": Kind(borrowed, fill),
     "user's buffer": Kind(lambda rig: ready(rig, UsersResource(rig.device.memory_resource)), fill),

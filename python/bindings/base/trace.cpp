@@ -2,17 +2,19 @@
 
 #include <nanobind/nanobind.h>
 
-#include <cstdlib>
 #include <mutex>
 #include <unordered_set>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "lifetime/history.hpp"
 
 namespace tenure::python {
 namespace {
 
 namespace nb = nanobind;
+
+constexpr int kMaxFrames = 8;
 
 struct Lines {
   std::mutex mutex;
@@ -27,28 +29,31 @@ std::string path_of(nb::handle name) {
   return bytes.is_valid() ? bytes.c_str() : "?";
 }
 
+// See frames_of() for the form of the result.
 const char* current_line() {
   auto& lines = detail::immortal<Lines>();
-  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame.is_valid();) {
+  std::string origin;
+  int count = 0;
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+       frame.is_valid() && count < kMaxFrames;) {
     auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
     const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(raw)));
     const std::string path = path_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename);
     if (!path.starts_with(lines.package)) {
-      const std::string line = detail::cat(path, ":", PyFrame_GetLineNumber(raw));
-      const std::lock_guard lock(lines.mutex);
-      return lines.all.insert(line).first->c_str();
+      origin += detail::cat(path, ":", PyFrame_GetLineNumber(raw)) + '\0';
+      ++count;
     }
     frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
   }
-  return nullptr;
+  if (origin.empty()) return nullptr;
+  const std::lock_guard lock(lines.mutex);
+  return lines.all.insert(origin).first->c_str();
 }
 
 }  // namespace
 
 bool init_tracing() {
-  const char* setting = std::getenv("TENURE_TRACE");
-  if (setting == nullptr || std::string_view(setting).empty() || std::string_view(setting) == "0")
-    return false;
+  if (!detail::History::is_on()) return false;
   const std::string path = path_of(nb::object(nb::module_::import_("tenure").attr("__file__")));
   detail::immortal<Lines>().package = path.substr(0, path.rfind('/') + 1);
   return true;

@@ -8,10 +8,12 @@
 #include "base/text.hpp"
 #include "bindings/base/bytes.hpp"
 #include "lifetime/snapshot.hpp"
+#include "tenure/memory_history.hpp"
 
 namespace tenure::python {
 namespace {
 
+using namespace nb::literals;
 using detail::Snapshot;
 
 nb::handle g_report;  // This is the class tenure._report.Report.
@@ -53,6 +55,8 @@ void bind_lifetime(nb::module_& module) {
           },
           "All that holds it, in words.")
       .def_ro("origin", &ResourceInfo::origin, "The line that made it, with TENURE_TRACE=1.")
+      .def_ro("frames", &ResourceInfo::frames,
+              "That line and up to seven that had called it, the innermost first.")
       .def("__repr__", [](const ResourceInfo& self) {
         return from_text(detail::cat("<", state_of(self), " ", self.kind,
                                      self.name.empty() ? "" : " " + self.name,
@@ -68,6 +72,20 @@ void bind_lifetime(nb::module_& module) {
       "Release everything that was dropped or closed, waiting for the work that uses it, and empty the "
       "caches.\n\n"
       "Returns what it could not reach: what waits for a capture to end, or for another library's graph.");
+
+  module.def(
+      "report_at_peak", [] { return to_report(report_at_peak()); },
+      nb::sig("def report_at_peak() -> tenure._report.Report"),
+      "The memory that was live when the most was, the largest first. It needs TENURE_TRACE=1.");
+  module.def(
+      "write_memory_page",
+      [](nb::handle path) {
+        const std::string page = memory_page();
+        nb::module_::import_("pathlib").attr("Path")(path).attr("write_bytes")(
+            nb::bytes(page.data(), page.size()));
+      },
+      "path"_a, nb::sig("def write_memory_page(path: str | os.PathLike[str]) -> None"),
+      "Write a self-contained HTML page of memory over time, by name and by line. It needs TENURE_TRACE=1.");
 
   module.def("to_table", render<to_table>, "The resources as plain text.");
   module.def("to_html", render<to_html>, "The resources as an HTML table.");

@@ -151,6 +151,11 @@ void bind_buffer(nb::module_& module) {
       .def_prop_ro(
           "owner", [](const Buffer& self) { return self.is_closed() ? nb::none() : object_of(self.owner()); },
           "The object that keeps its memory valid, if it was given one.")
+      .def_prop_rw(
+          "name", [](const Buffer& self) { return from_text(self.is_closed() ? "" : self.name()); },
+          [](const Buffer& self, const std::string& name) { self.set_name(name); },
+          nb::for_getter("What reports call it: at most 1024 bytes, and '' until it is set. A slice has its "
+                         "whole's."))
       .def_prop_ro("device_id", &Buffer::device_id, "Its device's number, or -1.")
       .def_prop_ro("is_device_accessible", &Buffer::is_device_accessible, "Whether kernels can reach it.")
       .def_prop_ro("is_host_accessible", &Buffer::is_host_accessible, "Whether the host can reach it.")

@@ -114,7 +114,12 @@ void bind_memory_pools(nb::module_& module) {
       .def_prop_ro("handle", handle_or_zero<MemoryPool>, "The CUmemoryPool, or 0 once closed.")
       .def_prop_ro("is_handle_owned", &MemoryPool::is_handle_owned,
                    "False for the driver's own pool, which never closes.")
-      .def_prop_ro("attributes", &MemoryPool::attributes, "Its settings and statistics.");
+      .def_prop_ro("attributes", &MemoryPool::attributes, "Its settings and statistics.")
+      .def(
+          "trim", [](const MemoryPool& self, IntLike keep) { self.trim(to_size(keep, "keep")); },
+          "keep"_a = 0,
+          "Give what is cached or unused back to the system, until the pool has ``keep`` bytes.\n\n"
+          "It does not wait, so memory that was dropped on a busy stream stays.");
   bind_device_pool(module);
   bind_pinned_pool(module);
 }

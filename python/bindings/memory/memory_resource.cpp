@@ -5,6 +5,8 @@
 
 #include "bindings/base/quick.hpp"
 #include "bindings/lifetime/resource.hpp"
+#include "bindings/memory/location.hpp"
+#include "bindings/memory/memory_stats.hpp"
 #include "memory/allocator.hpp"
 #include "tenure/managed_memory.hpp"
 
@@ -172,11 +174,21 @@ void bind_memory_resource(nb::module_& module) {
   bind_builtin(module);
   bind_legacy<LegacyPinnedMemoryResource>(
       module, "LegacyPinnedMemoryResource",
-      "Page-locked host memory from cuMemAllocHost. A dropped buffer is kept for reuse.");
+      "Page-locked host memory that is usable at once. A dropped buffer is kept for reuse.");
   bind_legacy<LegacyManagedMemoryResource>(
       module, "LegacyManagedMemoryResource",
       "Managed memory from cuMemAllocManaged. Unlike a managed pool's, it takes advice.");
+  bind_handle<LegacyDeviceMemoryResource, BuiltinMemoryResource>(
+      module, "LegacyDeviceMemoryResource",
+      "Device memory from cuMemAlloc, which a device without memory pools allocates from.")
+      .def(
+          "__init__",
+          [](nb::pointer_and_handle<LegacyDeviceMemoryResource> self, DeviceLike id) {
+            remember_memory_resource(self.h, *new (self.p) LegacyDeviceMemoryResource(to_device(id)));
+          },
+          "device_id"_a);
   bind_memory_pools(module);
+  bind_memory_stats(module);
 
   extend<Device>().def_prop_rw(
       "memory_resource", [](const Device& self) { return from_memory_resource(self.memory_resource()); },

@@ -29,6 +29,7 @@ struct Settings {
   int devices;
   std::size_t memory;
   bool check_races = false;
+  bool has_pools;
 };
 
 inline const Settings& settings() { return immortal<Settings>(); }

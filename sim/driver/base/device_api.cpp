@@ -126,6 +126,13 @@ constexpr Attribute attributes[] = {
 };
 #undef A
 
+bool is_about_pools(CUdevice_attribute name) {
+  return name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ||
+         name == CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES ||
+         name == CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED ||
+         name == CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED;
+}
+
 int installed_index(CUdevice device) { return settings().visible[device_at(device).ordinal]; }
 int bus_of(CUdevice device) { return bus_of_installed(installed_index(device)); }
 
@@ -136,6 +143,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice devi
     const int bus = bus_of(device);
     require(name > 0 && name < CU_DEVICE_ATTRIBUTE_MAX, "unknown device attribute");
     arg(value) = name == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? bus : 0;
+    if (is_about_pools(name) && !settings().has_pools) return;
     for (const Attribute& attribute : attributes) {
       if (attribute.name == name) *value = attribute.value;
     }

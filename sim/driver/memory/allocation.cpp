@@ -92,7 +92,7 @@ void renew_contents(Allocation& allocation) {
 
 struct DeviceCharge : Source {
   void reclaim(const Allocation& allocation, Stream*) override {
-    device_at(allocation.device).used -= round_up(allocation.size, allocation_alignment);
+    device_at(allocation.device).used -= round_up(allocation.size + allocation.slack, allocation_alignment);
   }
 };
 
@@ -237,6 +237,17 @@ std::shared_ptr<Allocation> allocation_to_free(std::uint64_t address) {
 }
 
 }  // namespace sim
+
+// For a cache above the driver that has handed a block to a smaller request. Call it before any use.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimSetBounds(CUdeviceptr address, size_t size) {
+  return sim::api([&] {
+    const auto allocation = sim::allocation_to_free(address);
+    const std::size_t allocated = allocation->size + allocation->slack;
+    sim::require(size > 0 && size <= allocated, "the size is not within the allocation");
+    allocation->size = size;
+    allocation->slack = allocated - size;
+  });
+}
 
 // For tests of leaks.
 extern "C" [[gnu::visibility("default")]] CUresult tenureSimCountAllocations(size_t* count) {

@@ -57,6 +57,7 @@ struct Allocation {
   const Context* context = nullptr;  // Null where it outlives contexts.
   unsigned flags = 0;                // As given for host memory.
   bool sync_memops = false;
+  std::size_t slack = 0;  // The bytes after `size` that were allocated, but have been put out of bounds.
   std::shared_ptr<Advice> advice;
   std::uint64_t export_slot = 0;  // Both are zero until a pool's allocation is exported or imported.
   std::uint64_t export_id = 0;

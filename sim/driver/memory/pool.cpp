@@ -9,6 +9,7 @@ namespace {
 using Slack = std::set<Pool*>;
 
 Allocation::Place place_of(const CUmemPoolProps& properties) {
+  require(settings().has_pools, "the device has no memory pools", CUDA_ERROR_NOT_SUPPORTED);
   if (properties.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED) {
     if (properties.location.type != CU_MEM_LOCATION_TYPE_NONE) index_of(properties.location);
     require(!properties.handleTypes && !properties.maxSize, "a managed pool has no handles or maximum size");
@@ -161,8 +162,9 @@ void Pool::defer(const Stream& stream, Pending::Block block) {
 }
 
 void Pool::reclaim(const Allocation& allocation, Stream* stream) {
-  const Pending::Block block{allocation.begin - arena_->base, footprint_of(allocation.size)};
-  used -= allocation.size;
+  const std::size_t size = allocation.size + allocation.slack;
+  const Pending::Block block{allocation.begin - arena_->base, footprint_of(size)};
+  used -= size;
   held_ -= block.size - red_zone;
   immortal<Slack>().insert(this);
   if (stream) {

@@ -158,9 +158,9 @@ def test_release_needs_no_call_and_no_main_thread(rig):
     assert released.wait(20)
 
 
-def test_dropping_pinned_memory_or_code_makes_no_call_that_waits(rig):
+def test_dropping_managed_memory_or_code_makes_no_call_that_waits(rig):
     code = tenure.ObjectCode.from_cubin(compiled().code)
-    held = [rig.pinned(), code.get_kernel("fill")]
+    held = [tenure.LegacyManagedMemoryResource().allocate(4 * N), code.get_kernel("fill")]
     del code
     tenure.launch(rig.a, rig.config, held[1], held[0], 1)
     rig.a.sync()
@@ -168,11 +168,11 @@ def test_dropping_pinned_memory_or_code_makes_no_call_that_waits(rig):
     tenure.launch(rig.b, rig.config, held[1], rig.result, 5)
     with count_calls() as calls:
         held.clear()
-    assert (calls["cuMemFreeHost"], calls["cuLibraryUnload"]) == (0, 0)
+    assert (calls["cuMemFree"], calls["cuLibraryUnload"]) == (0, 0)
     rig.open()
     with count_calls() as calls:
         rig.device.sync()
-    assert (calls["cuMemFreeHost"] >= 1, calls["cuLibraryUnload"] >= 1, rig.results()) == (True, True, {5})
+    assert (calls["cuMemFree"] >= 1, calls["cuLibraryUnload"] >= 1, rig.results()) == (True, True, {5})
 
 
 def test_a_long_chain_of_owners_is_released_without_recursion(rig):

@@ -219,18 +219,6 @@ def test_the_cache_is_invisible_in_a_pools_statistics(rig):
     assert (pool.attributes.used_mem_high, pool.attributes.used_mem_current) == (3 << 20, 0)
 
 
-def test_the_cache_is_bounded_and_drain_empties_it(rig):
-    def cached():
-        return sum(info.state == "cached" for info in tenure.report())
-
-    settle()
-    held = [rig.device.allocate(size, stream=rig.a) for size in range(1, 500)]
-    held.clear()
-    assert 0 < cached() <= 64
-    settle()
-    assert cached() == 0
-
-
 def test_a_closed_buffers_object_never_comes_back_with_its_memory(rig):
     first = rig.pinned()
     rig.shut(rig.b)

@@ -1,0 +1,19 @@
+// Gives the memory that pools hold and nobody uses back to the system.
+#pragma once
+
+#include "memory/pool.hpp"
+
+namespace tenure::detail {
+
+// A free of the pool's memory has been queued on `timeline`, or without one, on the cleanup stream of
+// `context`.
+void note_free(Pool& pool, ContextState& context, Timeline* timeline);
+// Asks the driver what the pool has from the system, for memory_stats(). Returns true if that has grown.
+bool update_reserved(Pool& pool);
+void update_reserved_everywhere();
+// Call it before the driver's pool is destroyed.
+void forget_pool(Pool& pool) noexcept;
+// Trims one pool to `keep` bytes, as far as that needs no wait. The caller holds the pool.
+void trim_pool(Pool& pool, std::size_t keep);
+
+}  // namespace tenure::detail

@@ -1,0 +1,124 @@
+#include "memory/reuse.hpp"
+
+#include <algorithm>
+
+#include "driver/library.hpp"
+#include "lifetime/ledger.hpp"
+
+namespace tenure::detail {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+// The driver aligns every allocation to this.
+constexpr std::size_t kAlignment = 512;
+// The driver's pools grow in steps of this size, so holding less saves nothing.
+constexpr std::size_t kPoolStep = std::size_t{32} << 20;
+// The most that a block may have beyond its buffer, whatever their sizes.
+constexpr std::size_t kMaxSlack = std::size_t{128} << 20;
+// Blocks this many times smaller than a request would make little room for it, and would soon be missed.
+constexpr std::size_t kTooSmallToEvict = 16;
+
+// Tells a checking driver that a block, which it sees as allocated, is in a cache of ours or has left it with
+// a new size.
+void mark_cached(BufferImpl& buffer, std::size_t capacity, StreamImpl* stream, bool cached) noexcept {
+  const DriverLibrary& driver = DriverLibrary::get();
+  if (driver.mark_cached == nullptr) [[likely]]
+    return;
+  // The driver would take the work that a batch is holding back for a use after the free.
+  if (cached && stream != nullptr && stream->timeline().has_held_work()) return;
+  std::optional<DriverScope> scope;
+  try {
+    scope.emplace(buffer.context());
+    if (stream != nullptr && stream->timeline().is_capturing()) return;
+  } catch (const Error&) {
+    // An injected failure must not leave a block that is in use marked as freed.
+    if (cached || buffer.context()->known_lost()) return;
+  }
+  auto* const handle = stream != nullptr ? reinterpret_cast<CUstream>(stream->id()) : nullptr;
+  const bool was_marked = driver.mark_cached(buffer.address, handle, cached) == CUDA_SUCCESS;
+  // A block that was never marked is still its last buffer's allocation, whose work may be pending.
+  if (!cached && driver.set_bounds != nullptr)
+    driver.set_bounds(buffer.address, was_marked ? buffer.size : capacity);
+}
+
+}  // namespace
+
+// Nothing can reclaim the slack of a live buffer, so the sum of it is limited too.
+std::size_t BlockSource::largest_fit(std::size_t size) const noexcept {
+  const std::size_t allowed = Ledger::cached_budget() / 2;
+  const std::size_t left = allowed - std::min(allowed, slack_.load(kRelaxed));
+  const std::size_t slack = std::min({2 * std::min(size, kMaxSlack), kMaxSlack, left}) + kAlignment - 1;
+  return std::max(size, size + slack);
+}
+
+// With half as much again as the demand, about one in a hundred requests of random sizes reaches the driver.
+void BlockSource::make_room(CacheKey key, std::size_t size) const noexcept {
+  const std::size_t demand = std::max(demand_.load(kRelaxed), requested_.load(kRelaxed) + size);
+  const std::size_t limit = std::max(demand + demand / 2, kPoolStep);
+  if (const std::size_t wanted = held() + size; wanted > limit)
+    Cache::evict_oldest(key, size / kTooSmallToEvict, wanted - limit);
+}
+
+void BlockSource::forget_demand() noexcept {
+  raise_peak(peak_requested_, demand_.load(kRelaxed));
+  demand_.store(requested_.load(kRelaxed), kRelaxed);
+}
+
+std::size_t BlockSource::without_overhead(std::size_t used) const noexcept {
+  return used - std::min(used, slack_.load(kRelaxed));
+}
+
+// What the driver's peak has beyond ours is another library's use of the same pool.
+std::size_t BlockSource::peak_without_overhead(std::size_t peak) const noexcept {
+  const std::size_t own = std::max(peak_requested_.load(kRelaxed), demand_.load(kRelaxed));
+  return std::min(peak, own + peak - std::min(peak, peak_held_.load(kRelaxed)));
+}
+
+std::size_t ReusableBuffer::granted_bytes() const noexcept {
+  return address != 0 ? (capacity() + kAlignment - 1) / kAlignment * kAlignment : 0;
+}
+
+void ReusableBuffer::note_allocated() noexcept {
+  if (address == 0) return;
+  BlockSource& source = blocks();
+  raise_peak(source.peak_held_, source.held_.fetch_add(capacity(), kRelaxed) + capacity());
+  count_use();
+  Ledger::note_allocated(*this);
+}
+
+void ReusableBuffer::note_released() noexcept {
+  if (address == 0) return;
+  if (!is_unused_) count_end_of_use();
+  blocks().held_.fetch_sub(capacity(), kRelaxed);
+}
+
+void ReusableBuffer::enter_cache(StreamImpl* stream) noexcept {
+  if (std::exchange(is_unused_, true)) return;
+  count_end_of_use();
+  Ledger::note_unused(*this);
+  resize(capacity());
+  forget_name();
+  mark_cached(*this, capacity(), stream, true);
+}
+
+void ReusableBuffer::leave_cache(std::size_t new_size, StreamImpl* stream) noexcept {
+  is_unused_ = false;
+  resize(new_size);
+  count_use();
+  Ledger::note_reused(*this);
+  mark_cached(*this, capacity(), stream, false);
+}
+
+void ReusableBuffer::count_use() noexcept {
+  BlockSource& source = blocks();
+  raise_peak(source.demand_, source.requested_.fetch_add(size, kRelaxed) + size);
+  if (size != capacity()) source.slack_.fetch_add(capacity() - size, kRelaxed);
+}
+
+void ReusableBuffer::count_end_of_use() noexcept {
+  BlockSource& source = blocks();
+  source.requested_.fetch_sub(size, kRelaxed);
+  if (size != capacity()) source.slack_.fetch_sub(capacity() - size, kRelaxed);
+}
+
+}  // namespace tenure::detail
