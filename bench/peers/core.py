@@ -51,6 +51,16 @@ class Core:
         return self.device.create_stream(peers.get("torch").stream)
 
     @cached_property
+    def cupy_stream(self) -> Any:
+        return self.device.create_stream(peers.get("CuPy").stream)
+
+    @cached_property
+    def buffers_by_address(self) -> dict[int, Any]:
+        """These are apart from the others, because reading a buffer's address changes its costs."""
+        buffers = [self.device.allocate(4 * work.ELEMENTS, stream=self.stream) for _ in range(work.BUFFERS)]
+        return {int(buffer.handle): buffer for buffer in buffers}
+
+    @cached_property
     def stream_with_cublas(self) -> tuple[Any, Cublas]:
         """This stream is apart from the others, because reading a stream's handle changes its costs."""
         stream = self.device.create_stream()
@@ -69,11 +79,26 @@ class Core:
             for kernel, block, out, x, y, a, n in launches
         ]
 
-    def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
-        launch, stream, calls = self.api.launch, self.stream, self.bind(launches)
+    def launch_over(self, arrays: list[Any], stream: Any, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, calls = self.api.launch, self.bind(launches, arrays)
         with timed(stream.sync):
             for config, kernel, out, x, y, a, n in calls:
                 launch(stream, config, kernel, out, x, y, a, n)
+
+    def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.launch_over(self.buffers, self.stream, launches, timed)
+
+    def launch_addresses(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.launch_over(list(self.buffers_by_address), self.stream, launches, timed)
+
+    def launch_cupy(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.launch_over(peers.get("CuPy").arrays, self.cupy_stream, launches, timed)
+
+    def launch_cupy_our_stream(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.launch_over(peers.get("CuPy").arrays, self.stream, launches, timed)
+
+    def launch_torch_our_stream(self, launches: list[Launch], timed: Stopwatch) -> None:
+        self.launch_over(peers.get("torch").tensors, self.stream, launches, timed)
 
     def launch_new_config(self, launches: list[Launch], timed: Stopwatch) -> None:
         launch, stream, config = self.api.launch, self.stream, self.api.LaunchConfig

@@ -55,7 +55,7 @@ class CuPy:
             for kernel, block, arguments in calls:
                 kernel((1,), block, arguments)
 
-    launch_new_config = launch
+    launch_new_config = launch_cupy = launch_cupy_our_stream = launch
 
     def launch_sync(self, launches: list[Launch], timed: Stopwatch) -> None:
         stream, calls = self.stream, self.bind(launches)

@@ -72,7 +72,7 @@ class C:
         time_loop("c_launch", "c_sync", pack(launches, LAUNCH), timed)
 
     # C has no configuration object and no tensors, so its plain launch is the baseline for those too.
-    launch_new_config = launch_torch = launch
+    launch_new_config = launch_torch = launch_torch_our_stream = launch_addresses = launch
 
     def launch_threads(self, launches: list[Launch], timed: Stopwatch) -> None:
         time_loop("c_launch_threads", "c_sync", pack(launches, LAUNCH), timed)

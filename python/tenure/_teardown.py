@@ -21,6 +21,7 @@ OWN = (
     "tenure._neighbors",
     "tenure._pickling",
     "tenure._tensor_map",
+    "tenure._torch",
     "tenure._tuples",
     *(f"tenure.{name}" for name in (*tenure._SUBMODULES, *tenure._LAZY.values())),
 )
@@ -43,7 +44,7 @@ IF_IMPORTED = {
         *(f"float8_{name}" for name in ("e5m2", "e5m2fnuz", "e8m0fnu")),
     ),
     "numpy": ("dtype",),
-    "torch.cuda": ("current_stream", "is_initialized"),
+    "torch.cuda": ("current_device", "current_stream", "is_initialized"),
 }
 # This module imports ctypes, and only a program that uses ctypes itself can need it.
 WITH_CTYPES = "tenure._function_pointer"

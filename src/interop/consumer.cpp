@@ -2,14 +2,28 @@
 
 #include <array>
 
+#include "base/warning.hpp"
 #include "interop/export_record.hpp"
+#include "interop/proxy_stream.hpp"
+#include "lifetime/context_owner.hpp"
+#include "lifetime/user_object.hpp"
 
 namespace tenure::detail {
 namespace {
 
-bool is_capturing(const StreamImpl& stream) {
+bool is_default(CUstream handle) { return handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD; }
+
+bool is_in_capture(const StreamImpl& stream) {
   const DriverScope scope(stream.context());
   return stream.timeline().is_capturing();
+}
+
+// Any failure is left for the ordinary wait to report.
+bool is_idle(CUstream stream, ContextState& context) {
+  const DriverScope scope(&context);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return cu::StreamIsCapturing.attempt(stream, &status) == CUDA_SUCCESS &&
+         status == CU_STREAM_CAPTURE_STATUS_NONE && cu::StreamQuery.attempt(stream) == CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -35,15 +49,17 @@ bool ArrayConsumer::can_reach(const StridedView& view) {
                    CU_POINTER_ATTRIBUTE_ACCESS_FLAGS};
   std::array<void*, 3> values{&type, &mapped, &access};
   const bool on_device = view.residence().kind == Residence::Kind::device;
+  const CUdeviceptr address = peek<BufferImpl>(view.buffer()).address + view.layout().offset;
   ContextState* const known = context();
   const DriverScope scope(known != nullptr ? known : &ContextState::any());
-  cu::PointerGetAttributes(on_device ? 3 : 2, names.data(), values.data(), view.address());
-  return type != 0 && mapped == view.address() && (!on_device || access != CU_MEM_ACCESS_FLAGS_PROT_NONE);
+  cu::PointerGetAttributes(on_device ? 3 : 2, names.data(), values.data(), address);
+  return type != 0 && mapped == address && (!on_device || access != CU_MEM_ACCESS_FLAGS_PROT_NONE);
 }
 
 bool ArrayConsumer::may_borrow(CUstream producer) {
-  const StreamImpl& stream = target();
-  return stream.has_handle(producer) && stream.context()->alive() && !stream.timeline().is_capturing();
+  if (!target().has_handle(producer) || is_capturing()) return false;
+  issue_at_once();
+  return true;
 }
 
 void ArrayConsumer::wait_for(CUstream producer, int device) {
@@ -51,8 +67,8 @@ void ArrayConsumer::wait_for(CUstream producer, int device) {
   if (source->id() == target().id() && source->context() == target().context()) return;
   const bool is_legacy = source->has_handle(CU_STREAM_LEGACY);
   // A capture can wait for nothing outside it.
-  if (is_capturing(target()) && (is_legacy || !is_capturing(*source))) return;
-  if (is_legacy && is_capturing(*source)) {
+  if (is_capturing() && (is_legacy || !is_in_capture(*source))) return;
+  if (is_legacy && is_in_capture(*source)) {
     throw Error(
         "cannot wait for an array's producer on the legacy default stream while a blocking stream is "
         "capturing");
@@ -62,7 +78,88 @@ void ArrayConsumer::wait_for(CUstream producer, int device) {
 
 std::optional<CUstream> ArrayConsumer::handle_for_producer() {
   CUstream handle = target().expose();
-  return is_capturing(target()) ? std::nullopt : std::optional(handle);
+  return is_in_capture(target()) ? std::nullopt : std::optional(handle);
+}
+
+bool ArrayConsumer::is_capturing() {
+  if (is_capturing_) return *is_capturing_;
+  require_cuda_usable();
+  const StreamImpl& stream = target();
+  const Timeline& timeline = stream.timeline();
+  if (timeline.may_be_capturing() && !stream.context()->alive()) stream.context()->throw_lost();
+  // The handle of a default stream means that of the current context.
+  const bool needs_scope = (stream.has_handle(CU_STREAM_LEGACY) || stream.has_handle(CU_STREAM_PER_THREAD)) &&
+                           ContextState::current() != stream.context();
+  return is_capturing_.emplace(needs_scope ? is_in_capture(stream) : timeline.is_capturing());
+}
+
+std::optional<std::uint64_t> ArrayConsumer::foreign_capture_id() {
+  if (!is_capturing()) return std::nullopt;
+  CUstream handle = target().queue().flushed();
+  Hold<Resource> capture;
+  const DriverScope scope(target().context());
+  Capture::of(handle, capture);
+  if (dynamic_cast<const UserObjectHold*>(capture.get()) == nullptr) return std::nullopt;
+  CUstreamCaptureStatus status{};
+  cuuint64_t id = 0;
+  cu::StreamGetCaptureInfo(handle, &status, &id, nullptr, nullptr, nullptr, nullptr);
+  return id;
+}
+
+bool ArrayConsumer::is_on(CUstream producer, int device) {
+  return target().has_handle(producer) &&
+         (!is_default(producer) || target().context() == &ContextState::on_device(device));
+}
+
+void ArrayConsumer::follow(CUstream producer, int device) {
+  if (producer == followed_ && device == followed_device_) return;
+  if (!is_on(producer, device) && !is_idle(producer, ContextState::on_device(device)))
+    wait_for(producer, device);
+  followed_ = producer;
+  followed_device_ = device;
+}
+
+bool ArrayConsumer::hold_again(const void* object) {
+  Hold<Resource> array = find_held_array(object);
+  if (!array) return false;
+  add(std::move(array));
+  return true;
+}
+
+void ArrayConsumer::hold(ArrayOwner owner) { add(hold_array(std::move(owner), held_bytes_)); }
+
+void ArrayConsumer::add(Hold<Resource> array) {
+  target();
+  held_.push_back(array.get());
+  held_bytes_ += held_bytes(*array.leak());
+}
+
+CUstream ArrayConsumer::lasting_stream(bool is_producers) {
+  StreamImpl& stream = target();
+  if (is_producers && stream.origin == StreamImpl::Origin::created &&
+      owning_resource(*stream.context()) == nullptr) {
+    stream.keeps_handle_for_good.store(true);
+    return stream.expose();
+  }
+  StreamImpl& proxy = proxy_of(stream);
+  // An allocator reuses no memory within a capture that another stream is said to use, so no wait is needed.
+  if (!is_capturing()) proxy_ = &proxy;
+  return proxy.expose();
+}
+
+void ArrayConsumer::finish() noexcept {
+  try {
+    Timeline& timeline = target_->timeline();
+    for (Resource* array : held_) array->stamp({&timeline, timeline.numbered()});
+    if (issues_at_once_) (void)target_->queue().flushed();
+    if (proxy_ != nullptr) update_proxy(*proxy_, *target_);
+  } catch (...) {
+    // Where the operation itself has failed, its exception says why.
+    if (std::uncaught_exceptions() == 0)
+      warn("keeping another library's array for the work", std::current_exception());
+  }
+  if (!held_.empty()) note_operation_bytes(held_bytes_);
+  for (Resource* array : held_) array->drop_hold();
 }
 
 }  // namespace tenure::detail

@@ -47,6 +47,8 @@ Hold<StreamImpl> named_stream(CUstream handle, int device) {
 
 Stream alias_of_named_stream(CUstream handle, int device) { return alias_of(*named_stream(handle, device)); }
 
+bool is_context_lost(const Stream& stream) { return !peek<StreamImpl>(stream).context()->recently_alive(); }
+
 bool is_bare_stream(CUstream handle, int device) {
   return named_stream(handle, device)->origin == StreamImpl::Origin::bare;
 }
@@ -78,6 +80,19 @@ bool hand_over(const Buffer& memory, StreamImpl& consumer) {
 
 bool hand_over(const Buffer& memory, const Stream& consumer) {
   return hand_over(memory, *StreamImpl::resolve(consumer));
+}
+
+void expect_host_copies(const Buffer& memory) {
+  expose_address(*acquire<BufferImpl>(memory), Exposure::on_host);
+}
+
+void watch_for_host_copies(CUstream handle) {
+  CUcontext context = nullptr;
+  cu::StreamGetCtx(handle, &context);
+  StreamImpl::foreign(StreamImpl::Origin::borrowed, ContextState::of(context), handle, Visibility::permanent)
+      .leak()
+      ->timeline()
+      .set_presumption(Timeline::Presumption::host_memory);
 }
 
 bool hand_over_to_legacy_stream(const Buffer& memory, int device) {

@@ -21,6 +21,8 @@ inline int device_of(Residence residence) noexcept {
 }
 // Returns a handle that keeps our record of the named stream.
 Stream alias_of_named_stream(CUstream handle, int device);
+// True if the stream's context is known to have been reset or destroyed.
+bool is_context_lost(const Stream& stream);
 // True if nothing of ours keeps the named stream valid, so that it may be gone after the current call.
 bool is_bare_stream(CUstream handle, int device);
 
@@ -29,5 +31,11 @@ bool is_bare_stream(CUstream handle, int device);
 bool hand_over(const Buffer& memory, const Stream& consumer);
 // Does what hand_over() does, for the legacy default stream of `device`.
 bool hand_over_to_legacy_stream(const Buffer& memory, int device);
+
+// Libraries copy from pinned memory on streams that they never name. This makes such memory, once it is
+// dropped, outlast the work on the streams of watch_for_host_copies() too.
+void expect_host_copies(const Buffer& memory);
+// Adds another library's stream that is never destroyed to those streams.
+void watch_for_host_copies(CUstream handle);
 
 }  // namespace tenure::detail

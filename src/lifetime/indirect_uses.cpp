@@ -2,30 +2,12 @@
 
 #include <algorithm>
 #include <unordered_set>
-#include <vector>
 
-#include "lifetime/access.hpp"
+#include "lifetime/pinned_records.hpp"
 #include "lifetime/timeline.hpp"
 
 namespace tenure::detail {
 namespace {
-
-// A list of records that stay readable while it lasts.
-class PinnedRecords {
- public:
-  PinnedRecords() = default;
-  PinnedRecords(const PinnedRecords&) = delete;
-  PinnedRecords& operator=(const PinnedRecords&) = delete;
-  ~PinnedRecords() {
-    for (Resource* resource : records) Access::unpin(*resource);
-  }
-  void add(Resource& resource) {
-    records.push_back(&resource);
-    Access::pin(resource);
-  }
-
-  std::vector<Resource*> records;
-};
 
 struct Watched {
   // Moves the pins of released resources to `released`, to be let go of outside the mutex.

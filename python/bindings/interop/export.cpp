@@ -75,8 +75,9 @@ nb::object dlpack(nb::handle self, std::optional<std::intptr_t> stream, PairLike
     throw std::invalid_argument(cat("stream must be a stream's handle or -1, got ", *stream));
   if (copy == true) throw nb::buffer_error("an export makes no copy; use copy_to() first");
   return or_buffer_error([&] {
-    const MemoryView view = to_memory_view(self);
+    MemoryView view = to_memory_view(self);
     const ExportOptions options = export_options(view.residence(), stream, device);
+    if (!options.stream) prepare_for_host_copies(view);
     const Residence residence = exported_residence(view, options);
     const Stream consumer =
         options.stream ? wrap_consumer_stream(*options.stream, device_of(residence)) : Stream();
@@ -160,6 +161,9 @@ nb::dict cuda_array_interface(nb::handle self) {
 nb::dict host_array_interface(const MemoryView& view) {
   if (!view.residence().is_host_accessible())
     throw nb::attribute_error("memory that the host cannot reach has no __array_interface__");
+  // The consumer keeps the view itself, and so nothing that is added to this copy of it.
+  StridedView copy = view;
+  prepare_for_host_copies(copy);
   return describe(view);
 }
 
@@ -178,7 +182,7 @@ struct HostExport : Handle {
 };
 
 void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
-  const MemoryView view = to_memory_view(self);
+  MemoryView view = to_memory_view(self);
   const auto asked = [&](int flag) { return (flags & flag) == flag; };
   if (!view.residence().is_host_accessible())
     throw std::invalid_argument("the host cannot reach this memory; copy it to pinned memory first");
@@ -187,6 +191,7 @@ void fill_buffer(nb::handle self, Py_buffer& out, int flags) {
   if (format == nullptr)
     throw std::invalid_argument("the buffer protocol has no format for this array's elements");
 
+  prepare_for_host_copies(view);
   nb::object object = nb::cast(HostExport(view));
   HostExport& exported = *nb::inst_ptr<HostExport>(object);
   const auto width = static_cast<Py_ssize_t>(view.type().size());

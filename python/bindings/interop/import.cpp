@@ -11,6 +11,7 @@
 #include "bindings/base/convert.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
+#include "bindings/interop/torch_tensors.hpp"
 #include "bindings/lifetime/collector.hpp"
 #include "interop/dlpack.hpp"
 #include "interop/export.hpp"
@@ -40,8 +41,11 @@ void remember(PyTypeObject* type, const DLPackExchangeAPI* table) {
 
 // The producer's deleter may need Python, so it is not called once Python has exited.
 template <class Managed>
-MemoryView adopt(Managed* tensor, nb::handle object) {
-  const Owner managed(tensor, [](Managed* done) { run_cleanup([&] { call_deleter(done); }); });
+MemoryView adopt(Managed* tensor, nb::handle object, const Owner& storage = {}) {
+  const Owner managed(tensor, [kept = storage](Managed* done) mutable {
+    run_cleanup([&] { call_deleter(done); });
+    kept = nullptr;
+  });
   watch_collections();
   Decref reference = take_reference(object);
   reference.companion = managed;
@@ -67,6 +71,20 @@ nb::object dlpack_stream(nb::handle object, ArrayConsumer& consumer) {
   return nb::int_(-1);
 }
 
+// `descr` is a list of (name, type, ...) tuples, in which a type may be such a list in turn.
+bool has_objects(nb::handle descr, int depth = 0) {
+  constexpr int kMaxDepth = 64;
+  if (depth > kMaxDepth) throw nb::buffer_error("the array's records are nested too deeply");
+  if (std::string typestr; nb::try_cast(descr, typestr)) return typestr.size() > 1 && typestr[1] == 'O';
+  if (!nb::isinstance<nb::list>(descr)) return false;
+  for (const nb::handle field : descr) {
+    if (nb::isinstance<nb::tuple>(field) && nb::len(field) > 1 &&
+        has_objects(nb::object(field[1]), depth + 1))
+      return true;
+  }
+  return false;
+}
+
 // Parses the fields that __array_interface__ and __cuda_array_interface__ have in common.
 struct Interface {
   Interface(nb::handle object, nb::handle description) : object(object) {
@@ -84,6 +102,11 @@ struct Interface {
     address = to_address(pair.first, "an array's address");
     layout.readonly = is_true(pair.second);
     layout.type = parse_typestr(typestr);
+    // NumPy leaves out of `descr` the fields that overlap or are out of order, so the dtype is asked too.
+    if (typestr[1] == 'V' &&
+        (has_objects(field("descr")) ||
+         is_true(nb::getattr(nb::getattr(object, "dtype", nb::none()), "hasobject", nb::none()))))
+      throw nb::buffer_error("cannot view records that have Python objects in them");
     const auto width = static_cast<std::int64_t>(layout.type.size());
     for (std::int64_t& stride : layout.strides) {
       if (stride % width != 0)
@@ -183,10 +206,23 @@ void refuse_lazy_conjugate(nb::handle object) {
         "this tensor's memory does not hold its conjugated values; call resolve_conj() on it");
 }
 
+void refuse_lazy_negation(nb::handle tensor) {
+  static constinit Attribute is_neg("is_neg");
+  if (is_neg.call(tensor).ptr() == Py_True) [[unlikely]]
+    throw std::invalid_argument(
+        "this tensor's memory does not hold its negated values; call resolve_neg() on it");
+}
+
 MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
+  // Torch's managed tensor keeps the tensor, which may be given another storage.
+  Owner storage;
+  if (is_torch_tensor(object)) {
+    refuse_lazy_negation(object);
+    storage = own(storage_of(object));
+  }
   DLManagedTensorVersioned* tensor = nullptr;
   check_exchange(producer.managed_tensor_from_py_object_no_sync(object.ptr(), &tensor));
-  MemoryView view = adopt(tensor, object);
+  MemoryView view = adopt(tensor, object, storage);
   if (view.type().code == DataType::Code::complex) refuse_lazy_conjugate(object);
   return view;
 }

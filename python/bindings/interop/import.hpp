@@ -34,8 +34,9 @@ const DLPackExchangeAPI* known_exchange(const PyTypeObject* type) noexcept;
 // Throws what a function of the exchange API has raised, if `status` reports a failure.
 void check_exchange(int status);
 CUstream current_stream(const DLPackExchangeAPI& producer, int device);
-// Torch conjugates by a flag, which its exchange API neither applies nor passes on.
+// Torch conjugates and negates by flags, which its exchange API neither applies nor passes on.
 void refuse_lazy_conjugate(nb::handle object);
+void refuse_lazy_negation(nb::handle tensor);
 
 MemoryView import_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
 MemoryView import_dlpack(nb::handle object, detail::ArrayConsumer& consumer);

@@ -1,36 +1,80 @@
 #include "bindings/interop/operands.hpp"
 
 #include "base/text.hpp"
+#include "bindings/interop/cupy_arrays.hpp"
 #include "bindings/interop/import.hpp"
+#include "bindings/interop/owners.hpp"
 #include "interop/dlpack.hpp"
 
 namespace tenure::python {
 
 using namespace detail;
 
+namespace {
+
+// The driver queues only so many launches, so smaller arrays cannot add up to much.
+constexpr std::size_t kSmallestCountedArray = std::size_t{64} << 10;
+
+}  // namespace
+
+CUstream Operands::current_stream_of(const DLPackExchangeAPI& producer, int device) {
+  if (&producer != asked_ || device != asked_device_) {
+    current_ = current_stream(producer, device);
+    asked_ = &producer;
+    asked_device_ = device;
+    may_borrow_.reset();
+  }
+  return current_;
+}
+
 bool Operands::may_borrow_from(const DLPackExchangeAPI& producer, int device) {
-  if (&producer != asked_) may_borrow_ = consumer_.may_borrow(current_stream(producer, device));
-  asked_ = &producer;
-  return may_borrow_;
+  CUstream current = current_stream_of(producer, device);
+  if (!may_borrow_) may_borrow_ = consumer_.may_borrow(current);
+  return *may_borrow_;
 }
 
 const void* Operands::borrow(nb::handle object) {
-  const DLPackExchangeAPI* producer =
-      consumer_.has_stream() ? known_exchange(Py_TYPE(object.ptr())) : nullptr;
-  if (producer == nullptr || producer->dltensor_from_py_object_no_sync == nullptr) return nullptr;
+  if (!consumer_.has_stream()) return nullptr;
+  if (const DLPackExchangeAPI* producer = known_exchange(Py_TYPE(object.ptr())))
+    return borrow_exchanged(*producer, object);
+  return is_cupy_array(object) ? borrow_from_cupy(object) : nullptr;
+}
+
+const void* Operands::borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
+  if (producer.dltensor_from_py_object_no_sync == nullptr) return nullptr;
   DLTensor tensor;
-  check_exchange(producer->dltensor_from_py_object_no_sync(object.ptr(), &tensor));
-  if (tensor.device.device_type != kDLCUDA || tensor.device.device_id != consumer_.device() ||
-      !is_dense(shape_of(tensor), strides_of(tensor)) ||
-      !may_borrow_from(*producer, tensor.device.device_id)) {
+  check_exchange(producer.dltensor_from_py_object_no_sync(object.ptr(), &tensor));
+  const int device = tensor.device.device_id;
+  const CUdeviceptr address = address_of(tensor);
+  if (tensor.device.device_type != kDLCUDA || device != consumer_.device() || address == 0 ||
+      !is_dense(shape_of(tensor), strides_of(tensor)))
+    return nullptr;
+
+  if (is_torch_tensor(object)) {
+    refuse_lazy_negation(object);
+    CUstream current = current_stream_of(producer, device);
+    if (!torch_.protect(object, {address, device}, current, consumer_)) return nullptr;
+    consumer_.follow(current, device);
+  } else if (is_cupy_array(object)) {
+    return borrow_from_cupy(object);
+  } else if (!may_borrow_from(producer, device)) {
     return nullptr;
   }
   if (tensor.dtype.code == kDLComplex) [[unlikely]]
     refuse_lazy_conjugate(object);
-  return reinterpret_cast<const void*>(address_of(tensor));
+  return reinterpret_cast<const void*>(address);
 }
 
-std::optional<StridedView> Operands::take(nb::handle object) {
+const void* Operands::borrow_from_cupy(nb::handle array) {
+  const int device = *consumer_.device();
+  const CUdeviceptr address = plain_cupy_address(array, device);
+  if (address == 0 || consumer_.is_capturing()) return nullptr;
+  hold_cupy_memory(array, consumer_);
+  if (!std::exchange(follows_cupy_, true)) consumer_.follow(current_cupy_stream(device), device);
+  return reinterpret_cast<const void*>(address);
+}
+
+std::optional<StridedView> Operands::import(nb::handle object) {
   if (is_memory_view(object)) return nb::cast<const MemoryView&>(object);
   const DLPackExchangeAPI* producer = find_exchange(Py_TYPE(object.ptr()));
   if (producer == nullptr) return import_array(object, consumer_);
@@ -41,46 +85,87 @@ std::optional<StridedView> Operands::take(nb::handle object) {
   const bool on_device = view.residence().kind == Residence::Kind::device;
   const int device = on_device ? view.residence().device_id : *consumer_.device();
   if (producer != followed_ || device != followed_device_)
-    consumer_.wait_for(current_stream(*producer, device), device);
+    consumer_.wait_for(current_stream_of(*producer, device), device);
   followed_ = producer;
   followed_device_ = device;
   return view;
 }
 
-std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::string()> takes) {
-  if (find_exchange(Py_TYPE(object.ptr())) != nullptr) {
-    if (const void* address = borrow(object)) return address;
-  }
-  const std::optional<StridedView> view = take(object);
+std::optional<Operands::Taken> Operands::take(nb::handle object) {
+  const Py_ssize_t before = Py_REFCNT(object.ptr());
+  std::optional<StridedView> view = import(object);
   if (!view) return std::nullopt;
-  const auto given = [&] { return cat(takes(), ", but was given "); };
-  if (!view->is_dense()) throw std::invalid_argument(given() + describe_gaps(view->shape(), view->strides()));
+  const Py_ssize_t added = std::max<Py_ssize_t>(Py_REFCNT(object.ptr()) - before, 0);
+  return Taken{*std::move(view), static_cast<std::size_t>(added)};
+}
 
-  const auto [kind, device] = view->residence();
+bool Operands::protect_tensor(nb::handle tensor, const StridedView& view) {
+  const DLPackExchangeAPI* producer = find_exchange(Py_TYPE(tensor.ptr()));
+  if (producer == nullptr) return false;
+  const bool on_device = view.residence().kind == Residence::Kind::device;
+  return torch_.protect(tensor,
+                        {view.buffer().as_argument().integer, on_device ? view.residence().device_id : -1},
+                        current_stream_of(*producer, *consumer_.device()), consumer_);
+}
+
+Buffer Operands::secure(nb::handle object, const Taken& taken) {
+  const Buffer& memory = taken.view.buffer();
+  if (!consumer_.has_stream() || memory.size() == 0) return memory;
+  const auto without_owner = [&] { return Buffer::from_handle(memory.as_argument().integer, memory.size()); };
+
+  if (is_memory_view(object)) {
+    const nb::object exporter = nb::cast<const MemoryView&>(object).exporter;
+    if (!exporter.is_valid() || nb::isinstance<Buffer>(exporter)) return memory;
+    // The view has the storage that the tensor had then, which only torch's allocator can keep from a resize.
+    if (is_torch_tensor(exporter)) protect_tensor(exporter, taken.view);
+  } else if (is_torch_tensor(object)) {
+    if (protect_tensor(object, taken.view)) return without_owner();
+  } else if (is_cupy_array(object) && !consumer_.is_capturing()) {
+    hold_cupy_memory(object, consumer_);
+    return without_owner();
+  } else if (borrow(object) != nullptr) {
+    return without_owner();
+  }
+  if (memory.size() >= kSmallestCountedArray && !consumer_.is_capturing()) {
+    ArrayOwner owner = array_owner(object, memory.size());
+    owner.own_references += taken.references;
+    consumer_.hold(std::move(owner));
+  }
+  return memory;
+}
+
+std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::string()> takes) {
+  const std::optional<Taken> taken = take(object);
+  if (!taken) return std::nullopt;
+  const StridedView& view = taken->view;
+  const auto given = [&] { return cat(takes(), ", but was given "); };
+  if (!view.is_dense()) throw std::invalid_argument(given() + describe_gaps(view.shape(), view.strides()));
+
+  const auto [kind, device] = view.residence();
   const std::optional<int> own = consumer_.device();
-  if (kind == Residence::Kind::host && view->size() > 0 && !consumer_.can_reach(*view)) {
+  if (kind == Residence::Kind::host && view.size() > 0 && !consumer_.can_reach(view)) {
     throw ArgumentError(cat(given(), "a host array (", class_name(object),
                             "), which kernels cannot reach. Copy it to the device, or use pinned memory"));
   }
   const bool remote = kind == Residence::Kind::device && own && device != *own;
-  if (remote && view->size() > 0 && !consumer_.can_reach(*view)) {
+  if (remote && view.size() > 0 && !consumer_.can_reach(view)) {
     throw std::invalid_argument(cat(given(), "an array on device ", device, ", which device ", *own,
                                     " cannot reach. Copy it over, or enable peer access"));
   }
-  hold(view->buffer());
-  return view->buffer().as_argument();
+  const Buffer memory = secure(object, *taken);
+  hold(memory);
+  return memory.as_argument();
 }
 
 Buffer Operands::to_buffer(nb::handle object, const char* what, bool written) {
   if (nb::isinstance<Buffer>(object)) return nb::cast<const Buffer&>(object);
-  const std::optional<StridedView> view = take(object);
-  if (!view) throw_wrong_type(what, "a Buffer or an array", object);
-  if (!view->is_dense())
-    throw std::invalid_argument(cat(what, " is ", describe_gaps(view->shape(), view->strides())));
-  if (written && view->is_readonly()) throw std::invalid_argument(cat(what, " is a read-only array"));
-  if (borrow(object) != nullptr)
-    return Buffer::from_handle(view->buffer().as_argument().integer, view->buffer().size());
-  return view->buffer();
+  const std::optional<Taken> taken = take(object);
+  if (!taken) throw_wrong_type(what, "a Buffer or an array", object);
+  const StridedView& view = taken->view;
+  if (!view.is_dense())
+    throw std::invalid_argument(cat(what, " is ", describe_gaps(view.shape(), view.strides())));
+  if (written && view.is_readonly()) throw std::invalid_argument(cat(what, " is a read-only array"));
+  return secure(object, *taken);
 }
 
 }  // namespace tenure::python

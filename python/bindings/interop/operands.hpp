@@ -7,6 +7,7 @@
 
 #include "base/function_ref.hpp"
 #include "bindings/base/errors.hpp"
+#include "bindings/interop/torch_tensors.hpp"
 #include "interop/consumer.hpp"
 #include "tenure/strided_view.hpp"
 
@@ -14,8 +15,8 @@ struct DLPackExchangeAPI;
 
 namespace tenure::python {
 
-// Takes the arrays of one operation, each as a Buffer that owns the array. The ArrayConsumer says which
-// arrays need no owner.
+// Takes the arrays of one operation, each as a Buffer that owns the array, or as an address whose memory is
+// kept in another way. It has to last until the operation has been submitted.
 class Operands {
  public:
   // Takes the operands of a graph's node.
@@ -30,19 +31,36 @@ class Operands {
   // Returns a kernel's pointer argument, which is valid while the Operands last, or no argument if `object`
   // is not an array. `takes` describes the parameter in errors.
   std::optional<Argument> argument(nb::handle object, detail::FunctionRef<std::string()> takes);
-  // Returns the array's address without allocating, if the array need not be held and its type has been seen
-  // before. Otherwise it returns null.
+  // Returns the array's address if it needs no Buffer and its type has been seen before. Otherwise it returns
+  // null.
   const void* borrow(nb::handle object);
   void hold(Handle handle) { held_.push_back(std::move(handle)); }
 
  private:
+  struct Taken {
+    StridedView view;
+    std::size_t references;  // How many references to the array's object the view has taken.
+  };
+
   Buffer to_buffer(nb::handle object, const char* what, bool written);
-  std::optional<StridedView> take(nb::handle object);
+  std::optional<StridedView> import(nb::handle object);
+  std::optional<Taken> take(nb::handle object);
+  // Returns the buffer to give to the work, for a dense view.
+  Buffer secure(nb::handle object, const Taken& taken);
+  bool protect_tensor(nb::handle tensor, const StridedView& view);
+  const void* borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
+  const void* borrow_from_cupy(nb::handle array);
+  CUstream current_stream_of(const DLPackExchangeAPI& producer, int device);
   bool may_borrow_from(const DLPackExchangeAPI& producer, int device);
 
   detail::ArrayConsumer consumer_;
-  const DLPackExchangeAPI* asked_ = nullptr;  // This is the producer that may_borrow_ answers for.
-  bool may_borrow_ = false;
+  TorchTensors torch_;
+  bool follows_cupy_ = false;
+  // This is the producer that current_ and may_borrow_ answer for, on asked_device_.
+  const DLPackExchangeAPI* asked_ = nullptr;
+  int asked_device_ = -1;
+  CUstream current_ = nullptr;
+  std::optional<bool> may_borrow_;
   // The stream already waits for this producer's stream on followed_device_.
   const DLPackExchangeAPI* followed_ = nullptr;
   int followed_device_ = -1;

@@ -33,4 +33,11 @@ Buffer borrow_from(CUdeviceptr address, std::size_t size, nb::handle owner) {
   return buffer;
 }
 
+detail::ArrayOwner array_owner(nb::handle object, std::size_t bytes) {
+  const auto count = [](const void* owner) -> std::size_t {
+    return Py_REFCNT(static_cast<PyObject*>(const_cast<void*>(owner)));
+  };
+  return {.object = own(object), .bytes = bytes, .own_references = 1, .count_references = count};
+}
+
 }  // namespace tenure::python

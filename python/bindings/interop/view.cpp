@@ -156,11 +156,12 @@ int device_id(const MemoryView& self) {
 nb::str repr(const MemoryView& self) {
   if (phase() == Phase::forked) return nb::str("<StridedMemoryView of the parent process>");
   const std::string_view name = name_of(self.type());
-  return nb::str(cat("<StridedMemoryView ptr=", hex(self.address()), " shape=", to_text(self.shape()),
-                     " strides=", to_text(self.strides()),
-                     name.empty() ? cat(" itemsize=", self.type().size()) : cat(" dtype=", name),
-                     " device_id=", device_id(self), self.is_readonly() ? " readonly>" : ">")
-                     .c_str());
+  return nb::str(
+      cat("<StridedMemoryView ptr=", hex(self.buffer().as_argument().integer + self.layout().offset),
+          " shape=", to_text(self.shape()), " strides=", to_text(self.strides()),
+          name.empty() ? cat(" itemsize=", self.type().size()) : cat(" dtype=", name),
+          " device_id=", device_id(self), self.is_readonly() ? " readonly>" : ">")
+          .c_str());
 }
 
 int traverse(PyObject* self, visitproc visit, void* arg) {

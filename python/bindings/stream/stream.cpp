@@ -3,6 +3,7 @@
 
 #include "bindings/base/fields.hpp"
 #include "bindings/base/quick.hpp"
+#include "bindings/interop/streams.hpp"
 #include "bindings/stream/stream.hpp"
 #include "stream/stream.hpp"
 #include "stream/wrappers.hpp"
@@ -44,7 +45,12 @@ Stream create_stream(const Device& device, StreamLike foreign, StreamOptionsLike
     throw std::invalid_argument("give create_stream() an object to wrap or options, not both");
   if (nb::isinstance<Stream>(foreign.object))
     return detail::make_alias(nb::cast<const Stream&>(foreign.object));
-  return Stream::from_handle(protocol_handle(foreign.object), own(foreign.object));
+  CUstream handle = protocol_handle(foreign.object);
+  // Torch's default stream knows its device.
+  if (const Stream* of_torch = handle == nullptr ? lasting_torch_stream(foreign.object) : nullptr;
+      of_torch != nullptr && detail::peek<detail::StreamImpl>(*of_torch).context() != nullptr)
+    return detail::make_alias(*of_torch);
+  return Stream::from_handle(handle, own(foreign.object));
 }
 
 void bind_event(nb::module_& module) {

@@ -20,7 +20,7 @@ from producers import (
     VersionedArray,
     foreign_stream,
 )
-from support import N, compiled, host, settle
+from support import N, compiled, host, run_python, settle
 from tenure.testing import count_calls
 
 every_producer = pytest.mark.parametrize("producer", PRODUCERS)
@@ -102,8 +102,7 @@ def test_on_the_producers_own_stream_nothing_is_held(rig, kind):
     assert rig.results() == {7}
 
 
-@own_streams
-def test_on_the_producers_own_stream_a_launch_costs_no_event_and_no_python(rig, kind):
+def check_that_a_launch_costs_no_event_and_no_python(rig, kind):
     current, stream = own_stream(rig, kind)
     arrays = [ExchangeArray(rig.filled(value), current) for value in (1, 2)]
     rig.a.sync()
@@ -117,6 +116,22 @@ def test_on_the_producers_own_stream_a_launch_costs_no_event_and_no_python(rig, 
     # One question is for all the arrays, and one for the launch.
     assert calls.get("cuStreamIsCapturing", 0) <= 2
     assert getattr(current, "asked", None) == asked
+
+
+@own_streams
+def test_on_the_producers_own_stream_a_launch_costs_no_event_and_no_python(rig, kind):
+    if "default" not in kind:
+        return check_that_a_launch_costs_no_event_and_no_python(rig, kind)
+    # Once a process has created a blocking stream, each operation on the default stream is fenced.
+    script = """
+        import sys
+        from interop.test_array_arguments import check_that_a_launch_costs_no_event_and_no_python as check
+        from support import Rig
+
+        check(Rig(), sys.argv[1])
+    """
+    done = run_python(script, kind)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_stream_that_torch_has_borrowed_is_not_trusted_to_last(rig):

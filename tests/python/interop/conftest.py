@@ -1,0 +1,27 @@
+import sys
+
+import pytest
+
+import stand_ins
+from libraries import load
+from support import ON_SIMULATOR
+
+
+def library(name, monkeypatch):
+    """The real library on a GPU, and its stand-in on the simulator."""
+    if not ON_SIMULATOR:
+        return load(name)
+    stand_in = getattr(stand_ins, name)
+    monkeypatch.setitem(sys.modules, name, stand_in)
+    monkeypatch.setitem(sys.modules, f"{name}.cuda", stand_in)
+    return stand_in
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    return library("torch", monkeypatch)
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    return library("cupy", monkeypatch)
