@@ -16,6 +16,7 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTA
 # So that nanobind's accessors, of a few instructions each, are inlined.
 set_target_properties(_core ${nanobind_library} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimise_across_files})
 tenure_precompile(_core <nanobind/nanobind.h>)
+tenure_unite(_core)
 
 # With these links the build folder is a complete package: put it on PYTHONPATH.
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenure tenure/*)

@@ -13,6 +13,8 @@ target_link_libraries(tenure_sim PRIVATE tenure_ptx cuda_header Threads::Threads
 # a real driver, and its threads outlive any dlclose.
 set_target_properties(tenure_sim PROPERTIES NO_SONAME ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(tenure_sim PRIVATE LINKER:-soname,libcuda.so.1 LINKER:-Bsymbolic LINKER:-z,nodelete)
+# It gives the macros of entry_points.def another meaning.
+set_source_files_properties(driver/exports.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 install(TARGETS tenure_sim LIBRARY DESTINATION lib)
 if(TENURE_SANITIZE)
   # A C caller may pass any int as an enum, and gets an error for it.

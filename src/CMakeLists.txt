@@ -6,7 +6,7 @@ target_include_directories(tenure
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE .)
 target_link_libraries(tenure PRIVATE cuda_header dlpack_header Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(tenure PRIVATE nvrtc_header nvjitlink_header nvvm_header)
+target_link_libraries(tenure PRIVATE nvrtc_header nvjitlink_header nvtx_header nvvm_header)
 # Calls within the library go straight to their targets. Its thread and exit handler outlive any dlclose().
 target_compile_options(tenure PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_options(tenure PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

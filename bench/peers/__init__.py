@@ -17,6 +17,7 @@ ON_SIMULATOR = os.environ.get("TENURE_DRIVER") == "sim"
 # The module of each peer, its class, and the class's arguments.
 CLASSES = {
     "Tenure": ("core", "Core", "tenure"),
+    "Tenure callback": ("core", "CallbackCore", "tenure"),
     "cuda.core": ("core", "Core", "cuda.core"),
     "C": ("native", "C"),
     "Tenure C++": ("native", "Cpp"),

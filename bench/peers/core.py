@@ -1,5 +1,6 @@
 """Tenure and cuda.core, which run the same program."""
 
+import asyncio
 import importlib
 from functools import cached_property
 from typing import Any
@@ -125,6 +126,33 @@ class Core:
                 launch(stream, config, kernel, out, x, y, a, n)
                 stream.sync()
 
+    def completion(self, stream: Any) -> Any:
+        return stream
+
+    async def round_trips(self, launches: list[Launch], timed: Stopwatch) -> None:
+        launch, stream, calls = self.api.launch, self.stream, self.bind(launches)
+        with timed():
+            for config, kernel, out, x, y, a, n in calls:
+                launch(stream, config, kernel, out, x, y, a, n)
+                await self.completion(stream)
+
+    def launch_await(self, launches: list[Launch], timed: Stopwatch) -> None:
+        asyncio.run(self.round_trips(launches, timed))
+
+    def launch_await_pending(self, launches: list[Launch], timed: Stopwatch) -> None:
+        """The other waits are the same for each contender, and are for a stream behind a gate."""
+
+        async def run() -> None:
+            with importlib.import_module("tenure.testing").Gate() as gate:
+                gate.shut(self.streams[1])
+                waits = asyncio.gather(*(self.streams[1].record() for _ in range(1000)))
+                await asyncio.sleep(0.05)
+                await self.round_trips(launches, timed)
+                gate.open()
+                await waits
+
+        asyncio.run(run())
+
     def record(self, records: list[tuple[int, int]], timed: Stopwatch) -> None:
         live = [self.stream.record() for _ in range(work.LIVE)]
         calls = [(slot, self.streams[stream]) for slot, stream in records]
@@ -196,3 +224,13 @@ class Core:
         with timed(stream.sync):
             for size in sizes:
                 allocate(size, stream=stream)
+
+
+class CallbackCore(Core):
+    """Waits in asyncio for a future that a host callback resolves."""
+
+    def completion(self, stream: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        stream.callback(lambda: loop.call_soon_threadsafe(future.set_result, None))
+        return future

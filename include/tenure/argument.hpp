@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "tenure/data_type.hpp"
 #include "tenure/handle.hpp"
 
 namespace tenure {
@@ -51,7 +52,9 @@ struct Argument {
   }
 
   Kind kind;
-  std::uint32_t size;  // Of the value's own type. Zero for a number that has none, as in Python.
+  bool is_buffer = false;    // Whether `resource` is memory that the launch's device has to reach.
+  bool is_readonly = false;  // Of an array.
+  std::uint32_t size;        // Of the value's own type. Zero for a number that has none, as in Python.
   union {
     std::uint64_t integer;  // Or the address.
     double real;
@@ -59,9 +62,10 @@ struct Argument {
   };
   union {
     double imaginary;
-    std::uint16_t half_bits;  // Of a floating argument of two bytes.
+    std::uint16_t half_bits;  // Of a floating argument of one or two bytes.
   };
   detail::Resource* resource = nullptr;  // What the work must keep alive.
+  DataType element_type{.bits = 0};      // Of an array. It has no bits for any other argument.
 };
 
 }  // namespace tenure

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tenure/cuda_types.hpp"
@@ -66,6 +67,11 @@ class Kernel : public Handle {
   static Kernel from_handle(CUkernel handle);
   // One that was looked up in `code`.
   static Kernel from_handle(CUkernel handle, const ObjectCode& code);
+
+  // The same kernel, with the types of its parameters declared as in C++: "float*, const __half*, int". Its
+  // launches refuse an array of another type, and a read-only one for a pointer that is not to const. Throws
+  // std::invalid_argument if the signature cannot be that of the kernel.
+  Kernel with_signature(std::string_view signature) const;
 
   CUkernel handle() const;
   std::string name() const;

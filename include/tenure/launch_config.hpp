@@ -36,6 +36,10 @@ struct Dim3 {
 };
 
 struct LaunchConfig {
+  // The fewest blocks of `block` threads that have a thread for each of `count` elements. For no elements
+  // grid.x is zero, and a launch checks its arguments but queues nothing.
+  static LaunchConfig for_elements(std::size_t count, std::size_t block = 256);
+
   Dim3 grid;                    // In clusters where there are any, else in blocks.
   std::optional<Dim3> cluster;  // In blocks.
   Dim3 block;                   // In threads.

@@ -37,6 +37,10 @@ class ObjectCode : public Handle {
   static ObjectCode from_file(CodeType type, const std::string& path, Options options = {});
 
   Kernel get_kernel(std::string_view name) const;
+  // See Kernel::with_signature().
+  Kernel get_kernel(std::string_view name, std::string_view signature) const {
+    return get_kernel(name).with_signature(signature);
+  }
   // The bytes of a __device__, __constant__ or __managed__ variable. The first two have a copy on each
   // device, and this is the current device's. The buffer keeps the code loaded.
   Buffer get_global(std::string_view name) const;

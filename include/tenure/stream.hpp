@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "tenure/cuda_types.hpp"
 #include "tenure/event.hpp"
@@ -18,6 +19,7 @@ struct StreamOptions {
   bool nonblocking = true;      // Whether it runs independently of the legacy default stream.
   std::optional<int> priority;  // A lower number goes first. The default is the last.
   bool batch = false;           // Whether it batches for its whole life, as it does in a BatchScope.
+  std::string name = {};        // What reports, errors and NVIDIA's profilers call it.
 };
 
 // A queue of work.
@@ -40,6 +42,8 @@ class Stream : public Handle {
   DeviceResources resources() const;
   bool is_nonblocking() const;
   int priority() const;
+  // Empty unless it was created with a name.
+  std::string name() const;
 
   // Waits for the stream's work, and releases what was waiting for it.
   void sync() const;

@@ -1,61 +1,19 @@
 #pragma once
 
-#include <complex>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "tenure/buffer.hpp"
+#include "tenure/data_type.hpp"
 
 // From dlpack.h.
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 namespace tenure {
-
-// The type of an array's elements, as DLPack describes it.
-struct DataType {
-  // DLPack's numbers. Those that have no name here, such as the 8-bit floats', are passed on as they are.
-  enum class Code : std::uint8_t {
-    signed_integer,
-    unsigned_integer,
-    floating,
-    opaque,
-    bfloat,
-    complex,
-    boolean
-  };
-
-  Code code = Code::signed_integer;
-  std::uint8_t bits = 8;
-  std::uint16_t lanes = 1;
-
-  // An element of which only the size is known, such as a struct. DLPack cannot carry it.
-  static DataType opaque(std::size_t bytes);
-  template <class T>
-    requires std::is_trivially_copyable_v<T>
-  static DataType of() {
-    if constexpr (std::same_as<T, bool>) {
-      return {Code::boolean, 8};
-    } else if constexpr (std::integral<T>) {
-      return {std::is_signed_v<T> ? Code::signed_integer : Code::unsigned_integer, 8 * sizeof(T)};
-    } else if constexpr (std::same_as<T, float> || std::same_as<T, double>) {
-      return {Code::floating, 8 * sizeof(T)};
-    } else if constexpr (std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>) {
-      return {Code::complex, 8 * sizeof(T)};
-    } else {
-      return opaque(sizeof(T));
-    }
-  }
-
-  // In bytes, rounded up.
-  std::size_t size() const noexcept { return (std::size_t{bits} * lanes + 7) / 8; }
-  bool operator==(const DataType&) const = default;
-};
 
 // Where an array's memory is.
 struct Residence {
@@ -121,9 +79,16 @@ class StridedView {
 
   // Both must be dense, with the same shape, strides and type.
   void copy_from(const StridedView& source, const Stream& stream) const;
+  // Queues a fill of a dense array with a number, which is converted by value to the array's type.
+  void fill(const Argument& number, const Stream& stream) const;
+  // Copies the bytes of buffer() to the host, and waits for that. The copy follows the work on `stream`, or
+  // without one all the work on the array's device.
+  void read(std::span<std::byte> destination, const std::optional<Stream>& stream = {}) const;
 
   // Its address. Throws unless it is dense, and in memory that kernels can reach.
   Argument as_argument() const;
+  // Its address, for a kernel that knows the strides. The array need not be dense.
+  Argument allow_gaps() const;
 
  private:
   Buffer buffer_;

@@ -19,6 +19,7 @@
 #include "tenure/memory_resource.hpp"
 #include "tenure/memory_stats.hpp"
 #include "tenure/object_code.hpp"
+#include "tenure/profiler.hpp"
 #include "tenure/program.hpp"
 #include "tenure/program_cache.hpp"
 #include "tenure/stream.hpp"

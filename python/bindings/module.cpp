@@ -5,11 +5,14 @@
   X(device)             \
   X(stream)             \
   X(batching)           \
+  X(awaiting)           \
+  X(profiler)           \
   X(memory_resource)    \
   X(buffer)             \
   X(dtypes)             \
   X(arrays_view)        \
   X(arrays_export)      \
+  X(view_values)        \
   X(exchange_table)     \
   X(managed_memory)     \
   X(virtual_memory)     \

@@ -35,6 +35,7 @@ from tenure._core import (
     TensorMapDescriptor,
     VirtualMemoryResource,
     WorkqueueResource,
+    allow_gaps,
     drain,
     launch,
     memory_budgets,
@@ -54,6 +55,7 @@ __version__ = "0.1.0"
 # are loaded on first use. Each maps to the module that defines it.
 _LAZY = {
     "install_as_cuda_core": "_alias",
+    "profiler_range": "_profiler",
     "ContextOptions": "_context_options",
     "SMResourceOptions": "_context_options",
     "WorkqueueResourceOptions": "_context_options",
@@ -82,6 +84,7 @@ if TYPE_CHECKING:
         VirtualMemoryResourceOptions,
     )
     from tenure._options import DeviceMemoryResourceOptions, EventOptions, StreamOptions
+    from tenure._profiler import profiler_range
     from tenure._tensor_map import TensorMapDescriptorOptions
 else:
 
@@ -153,11 +156,13 @@ __all__ = [
     "VirtualMemoryResourceOptions",
     "WorkqueueResource",
     "WorkqueueResourceOptions",
+    "allow_gaps",
     "drain",
     "install_as_cuda_core",
     "launch",
     "memory_budgets",
     "memory_stats",
+    "profiler_range",
     "report",
     "report_at_peak",
     "reset_memory_peaks",

@@ -11,11 +11,13 @@ class StreamOptions:
         nonblocking: Whether the stream runs independently of the legacy default stream.
         priority: A lower number goes first. The default is the last.
         batch: Whether it batches for its whole life, as it does inside ``with stream.batch():``.
+        name: What reports, errors and NVIDIA's profilers call the stream.
     """
 
     nonblocking: bool = True
     priority: int | None = None
     batch: bool = False
+    name: str | None = None
 
 
 @dataclass

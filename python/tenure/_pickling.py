@@ -1,6 +1,6 @@
 """The functions that pickles call. Users store pickles, so these names and parameters must not change."""
 
-from tenure._core import ObjectCode
+from tenure._core import LaunchConfig, ObjectCode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,3 +23,9 @@ def restore_call(names: dict[int, str], *call: "Any") -> object:
 
     function, *arguments = (resolve_name(names[i]) if i in names else part for i, part in enumerate(call))
     return function(*arguments)
+
+
+def restore_empty_launch_config(*fields: "Any") -> LaunchConfig:
+    config = LaunchConfig(*fields)
+    config._empty_grid()
+    return config

@@ -5,108 +5,18 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <mutex>
+#include <unordered_set>
 
 #include "base/text.hpp"
+#include "base/warning.hpp"
+#include "code/numbers.hpp"
 
 namespace tenure::detail {
 namespace {
 
-static_assert(std::endian::native == std::endian::little,
-              "a narrow integer is read from the start of a wide one");
-
 using Kind = Argument::Kind;
 using Parameter = KernelImpl::Parameter;
-
-union Value {
-  std::uint64_t integer;
-  float singles[2];
-  double doubles[2];
-};
-
-enum class Fit { ok, wrong_kind, out_of_range };
-
-// Either sign will do, since the parameter's is not known.
-Fit as_integer(std::uint64_t bits, bool negative, const Parameter& parameter, Value& value) {
-  if (parameter.size > 8 || (parameter.size & (parameter.size - 1)) != 0) return Fit::wrong_kind;
-  value.integer = bits;
-  if (negative && parameter.kind == ParameterKind::pointer) return Fit::out_of_range;
-  if (parameter.size == 8) return Fit::ok;
-  const unsigned width = 8 * parameter.size;
-  return (negative ? ~bits >> (width - 1) : bits >> width) == 0 ? Fit::ok : Fit::out_of_range;
-}
-
-Fit as_floating(double number, std::size_t size, Value& value, int part = 0) {
-  if (size == sizeof(double)) {
-    value.doubles[part] = number;
-    return Fit::ok;
-  }
-  if (size != sizeof(float)) return Fit::wrong_kind;
-  value.singles[part] = static_cast<float>(number);
-  return std::isinf(value.singles[part]) && !std::isinf(number) ? Fit::out_of_range : Fit::ok;
-}
-
-Fit from_integer(const Argument& argument, const Parameter& parameter, Value& value) {
-  const auto as_signed = static_cast<std::int64_t>(argument.integer);
-  const bool negative = argument.kind == Kind::signed_integer && as_signed < 0;
-  if (parameter.kind == ParameterKind::floating) {
-    return as_floating(negative ? static_cast<double>(as_signed) : static_cast<double>(argument.integer),
-                       parameter.size, value);
-  }
-  if (parameter.kind == ParameterKind::aggregate && argument.size != parameter.size) return Fit::wrong_kind;
-  return as_integer(argument.integer, negative, parameter, value);
-}
-
-Fit from_floating(const Argument& argument, const Parameter& parameter, Value& value) {
-  const double number = argument.real;
-  switch (parameter.kind) {
-    case ParameterKind::floating: return as_floating(number, parameter.size, value);
-    case ParameterKind::pointer: return Fit::wrong_kind;
-    case ParameterKind::integer:
-      if (std::trunc(number) != number) return Fit::wrong_kind;
-      if (number < -0x1p63 || number >= 0x1p64) return Fit::out_of_range;
-      return as_integer(number < 0 ? static_cast<std::int64_t>(number) : static_cast<std::uint64_t>(number),
-                        number < 0, parameter, value);
-    case ParameterKind::aggregate:
-      if (argument.size != parameter.size) return Fit::wrong_kind;
-      break;
-    case ParameterKind::unknown: break;
-  }
-  if (argument.size != 2 || parameter.size != 2) return as_floating(number, parameter.size, value);
-  value.integer = argument.half_bits;
-  return Fit::ok;
-}
-
-Fit convert(const Argument& argument, const Parameter& parameter, Value& value) {
-  switch (argument.kind) {
-    case Kind::address:
-      value.integer = argument.integer;
-      return parameter.size == 8 && parameter.kind != ParameterKind::floating ? Fit::ok : Fit::wrong_kind;
-    case Kind::signed_integer:
-    case Kind::unsigned_integer: return from_integer(argument, parameter, value);
-    case Kind::floating: return from_floating(argument, parameter, value);
-    case Kind::complex: {
-      if (parameter.kind != ParameterKind::aggregate && parameter.kind != ParameterKind::unknown)
-        return Fit::wrong_kind;
-      const Fit real = as_floating(argument.real, parameter.size / 2, value, 0);
-      return real != Fit::ok ? real : as_floating(argument.imaginary, parameter.size / 2, value, 1);
-    }
-    case Kind::bytes: return argument.size == parameter.size ? Fit::ok : Fit::wrong_kind;
-  }
-  return Fit::wrong_kind;
-}
-
-std::string describe(const Argument& argument) {
-  if (argument.resource != nullptr) return cat("a ", argument.resource->kind());
-  switch (argument.kind) {
-    case Kind::signed_integer: return cat("the integer ", static_cast<std::int64_t>(argument.integer));
-    case Kind::unsigned_integer: return cat("the integer ", argument.integer);
-    case Kind::floating: return cat("the float ", argument.real);
-    case Kind::complex: return cat("the complex number (", argument.real, ", ", argument.imaginary, ")");
-    case Kind::address: return "a pointer";
-    case Kind::bytes: break;
-  }
-  return cat("a struct of ", argument.size, " bytes");
-}
 
 std::string describe(const KernelImpl& kernel, const Parameter& parameter) {
   return describe_parameter(kernel, &parameter - kernel.parameters.data());
@@ -122,7 +32,7 @@ std::string describe(const KernelImpl& kernel, const Parameter& parameter) {
 // Pointers, and numbers of the parameter's own kind. What does not fit is left for convert() to judge.
 bool convert_common(const Argument& argument, const Parameter& parameter, std::uint64_t& bits) {
   bits = argument.integer;
-  if (argument.kind == Kind::address) return parameter.size == 8 && parameter.kind != ParameterKind::floating;
+  if (argument.kind == Kind::address) return takes_address(parameter);
   if (argument.kind != Kind::floating) {
     return argument.kind <= Kind::unsigned_integer && parameter.kind == ParameterKind::integer &&
            (parameter.size == 8 || (parameter.size == 4 && bits >> 32 == 0));
@@ -135,13 +45,46 @@ bool convert_common(const Argument& argument, const Parameter& parameter, std::u
 
 [[gnu::noinline]] void store_any(const KernelImpl& kernel, const Parameter& parameter,
                                  const Argument& argument, std::byte* place) {
-  Value value{};
-  if (const Fit fit = convert(argument, parameter, value); fit != Fit::ok) [[unlikely]] {
-    const std::string message = cat(describe(kernel, parameter), ", but was given ", describe(argument));
-    if (fit == Fit::out_of_range) throw std::overflow_error(message + ", which does not fit");
-    throw ArgumentError(message);
+  // Without a declared signature, an integer of a half's or an fp8's own size stands for its bits. That is
+  // the only way to pass one where the type is not known, and so it must mean the same where it is.
+  Parameter target = parameter;
+  if (!kernel.is_declared && argument.kind <= Kind::unsigned_integer && argument.size == parameter.size &&
+      parameter.kind == ParameterKind::floating && parameter.size < sizeof(float)) {
+    target.kind = ParameterKind::aggregate;
   }
+  Value value{};
+  if (const Fit fit = convert(argument, target, value); fit != Fit::ok) [[unlikely]]
+    throw_unfit(fit, describe(kernel, parameter), argument);
   std::memcpy(place, argument.kind == Kind::bytes ? argument.data : &value, parameter.size);
+}
+
+// Each call of get_kernel() makes another record for the same kernel, so the messages are remembered too.
+void warn_once(const std::string& message) {
+  struct Warnings {
+    std::mutex mutex;
+    std::unordered_set<std::string> given;
+  };
+  auto& warnings = immortal<Warnings>();
+  std::unique_lock lock(warnings.mutex);
+  const bool is_new = warnings.given.insert(message).second;
+  lock.unlock();
+  if (is_new) warn(message);
+}
+
+[[gnu::noinline]] void check_array(KernelImpl& kernel, const Parameter& parameter, const Argument& array) {
+  if (parameter.kind != ParameterKind::pointer) return;
+  const bool wrong_type = parameter.element.bits != 0 && !is_array_for(parameter.element, array.element_type);
+  if (!wrong_type && !(array.is_readonly && parameter.is_writable)) return;
+  const std::uint64_t bit = std::uint64_t{1} << (&parameter - kernel.parameters.data()) % 64;
+  if (!kernel.is_declared && (kernel.warned.fetch_or(bit) & bit) != 0) return;
+  const std::string message =
+      cat(describe(kernel, parameter), ", but was given ",
+          wrong_type ? "an array of " + detail::describe(array.element_type) : "a read-only array");
+  if (!kernel.is_declared)
+    return warn_once(message +
+                     ". If that is meant, declare a void* or a const pointer in get_kernel()'s signature");
+  if (wrong_type) throw ArgumentError(message);
+  throw std::invalid_argument(message + ". Declare a pointer to const if the kernel only reads it");
 }
 
 }  // namespace
@@ -149,15 +92,28 @@ bool convert_common(const Argument& argument, const Parameter& parameter, std::u
 std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
   const Parameter& parameter = kernel.parameters[index];
   const std::string takes = cat("argument ", index + 1, " of kernel '", kernel.name(), "' takes ");
+  const bool is_typed =
+      kernel.types.size() == kernel.parameters.size() && kernel.types[index].kind == parameter.kind;
+  if (is_typed && parameter.kind != ParameterKind::unknown) {
+    const std::string& text = kernel.types[index].text;
+    if (parameter.kind == ParameterKind::pointer) return cat(takes, "a pointer (", text, ")");
+    if (parameter.kind == ParameterKind::complex) return cat(takes, "a complex number (", text, ")");
+    if (parameter.kind == ParameterKind::floating && parameter.size < sizeof(float))
+      return cat(takes, "a number (", text, ")");
+  }
   switch (parameter.kind) {
     case ParameterKind::integer:
-      return takes + (parameter.size == 8 ? "a pointer or a 64-bit integer"
-                                          : cat("an integer of ", 8 * parameter.size, " bits"));
+      return takes + (parameter.size == 8 && !is_typed ? "a pointer or a 64-bit integer"
+                                                       : cat("an integer of ", 8 * parameter.size, " bits"));
     case ParameterKind::pointer: return takes + "a pointer";
-    case ParameterKind::floating: return takes + (parameter.size == 4 ? "a float" : "a double");
+    case ParameterKind::floating:
+      if (parameter.size < sizeof(float)) break;
+      return takes + (parameter.size == 4 ? "a float" : "a double");
     case ParameterKind::aggregate:
-      return takes + (parameter.size == 2 ? "a half-precision number of its own type, or a struct of 2 bytes"
+      return takes + (parameter.size == 2 ? "a half-precision number of its own type (or any number, once a "
+                                            "signature declares that type), or a struct of 2 bytes"
                                           : cat("a struct of ", parameter.size, " bytes"));
+    case ParameterKind::complex:
     case ParameterKind::unknown: break;
   }
   return cat(takes, "a value of ", parameter.size, " bytes");
@@ -186,6 +142,10 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
       std::memcpy(place, &bits, sizeof(bits));
     } else {
       store_any(kernel, *parameter, argument, place);
+    }
+    if (argument.element_type.bits != 0 &&
+        (argument.element_type != parameter->element || argument.is_readonly) && !kernel.types.empty()) {
+      check_array(kernel, *parameter, argument);
     }
     *pointer++ = place;
     if (Resource* resource = argument.resource) {

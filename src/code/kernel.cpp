@@ -2,8 +2,11 @@
 
 #include <mutex>
 
+#include "base/launch_blocking.hpp"
 #include "base/text.hpp"
+#include "code/arguments.hpp"
 #include "code/object_code.hpp"
+#include "code/pending_kernels.hpp"
 #include "driver/context_state.hpp"
 #include "lifetime/held_work.hpp"
 #include "stream/batch.hpp"
@@ -32,6 +35,63 @@ std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vec
   return parameters;
 }
 
+using Parameters = std::vector<KernelImpl::Parameter>;
+
+std::vector<ParameterType> mangled_types_of(CUkernel kernel) {
+  const char* symbol = "";
+  cu::KernelGetName(&symbol, kernel);
+  return types_in_symbol(symbol).value_or(std::vector<ParameterType>());
+}
+
+// A user may call a pointer an integer, a struct by the type of its one field, and an integer by the narrow
+// float whose bits it carries.
+bool can_be(const KernelImpl::Parameter& parameter, const ParameterType& type) {
+  if (type.size() != 0 && type.size() != parameter.size) return false;
+  if (type.kind == ParameterKind::unknown) return true;
+  switch (parameter.kind) {
+    case ParameterKind::floating:
+      return type.kind == ParameterKind::floating &&
+             (parameter.element.bits == 0 || parameter.element == type.element);
+    case ParameterKind::integer:
+    case ParameterKind::pointer:
+      return type.kind == ParameterKind::integer || type.kind == ParameterKind::pointer ||
+             (type.kind == ParameterKind::floating && parameter.size < sizeof(float));
+    default: return true;
+  }
+}
+
+void set_type(KernelImpl::Parameter& parameter, const ParameterType& type) {
+  if (type.kind == ParameterKind::unknown) return;
+  parameter.kind = type.kind;
+  parameter.is_writable = type.is_writable;
+  parameter.element = type.element;
+}
+
+// A user's own type may have the name of one of CUDA's, so a type that does not fit is ignored.
+Parameters with_mangled_types(Parameters parameters, const std::vector<ParameterType>& types) {
+  for (std::size_t index = 0; index < types.size() && types.size() == parameters.size(); ++index) {
+    if (can_be(parameters[index], types[index])) set_type(parameters[index], types[index]);
+  }
+  return parameters;
+}
+
+Parameters with_declared_types(const KernelImpl& kernel, const std::vector<ParameterType>& types) {
+  Parameters parameters = kernel.parameters;
+  if (types.size() != parameters.size()) {
+    throw std::invalid_argument(cat("the signature has ", types.size(),
+                                    types.size() == 1 ? " parameter" : " parameters", ", but kernel '",
+                                    kernel.name(), "' has ", parameters.size()));
+  }
+  for (std::size_t index = 0; index < types.size(); ++index) {
+    if (!can_be(parameters[index], types[index])) {
+      throw std::invalid_argument(cat(describe_parameter(kernel, index), ", but the signature declares '",
+                                      types[index].text, "', of ", types[index].size(), " bytes"));
+    }
+    set_type(parameters[index], types[index]);
+  }
+  return parameters;
+}
+
 Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
   if (handle == nullptr) throw std::invalid_argument("the kernel's handle is null");
   Library* library = code != nullptr ? &code->library() : nullptr;
@@ -39,7 +99,7 @@ Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
   const DriverScope scope;
   const char* name = "";
   cu::KernelGetName(&name, handle);
-  const auto kinds = parameter_kinds(code != nullptr ? std::string_view(code->ptx()) : "", name);
+  const auto kinds = code != nullptr ? code->parameter_kinds(name) : std::vector<ParameterKind>();
   return to_handle<Kernel>(make<KernelImpl>(handle, name, library, kinds));
 }
 
@@ -47,15 +107,33 @@ int device_or_current(int device) { return device >= 0 ? device : ContextState::
 
 }  // namespace
 
+constinit std::atomic<std::uint64_t> KernelImpl::launches_{0};
+
 KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
                        const std::vector<ParameterKind>& kinds)
     : Resource(nullptr, Release::plain),
       handle(handle),
-      parameters(parameters_of(handle, kinds)),
+      types(mangled_types_of(handle)),
+      parameters(with_mangled_types(parameters_of(handle, kinds), types)),
       parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
       has_own_code(library != nullptr),
+      is_blocking(is_launch_blocking()),
       name_(std::move(name)) {
   if (library != nullptr) keep(*library);
+  name_kernels_in_faults();
+}
+
+KernelImpl::KernelImpl(KernelImpl& original, std::vector<ParameterType> declared)
+    : Resource(nullptr, Release::plain),
+      handle(original.handle),
+      types(std::move(declared)),
+      parameters(with_declared_types(original, types)),
+      parameter_bytes(original.parameter_bytes),
+      has_own_code(original.has_own_code),
+      is_declared(true),
+      is_blocking(original.is_blocking),
+      name_(original.name_) {
+  for (Resource* library : original.kept()) keep(*library);
 }
 
 [[gnu::noinline]] CUfunction KernelImpl::look_up_function(ContextState& context) {
@@ -100,6 +178,10 @@ void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int v
 Kernel Kernel::from_handle(CUkernel handle) { return wrap(handle, nullptr); }
 Kernel Kernel::from_handle(CUkernel handle, const ObjectCode& code) {
   return wrap(handle, acquire<ObjectCodeImpl>(code).get());
+}
+
+Kernel Kernel::with_signature(std::string_view signature) const {
+  return to_handle<Kernel>(make<KernelImpl>(*acquire<KernelImpl>(*this), parse_signature(signature)));
 }
 
 CUkernel Kernel::handle() const { return acquire<KernelImpl>(*this)->handle; }

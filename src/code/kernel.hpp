@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "code/library.hpp"
+#include "code/parameter_types.hpp"
 #include "code/signature.hpp"
 #include "lifetime/access.hpp"
 #include "tenure/kernel.hpp"
@@ -18,11 +19,16 @@ class KernelImpl final : public Resource {
     std::uint32_t offset;  // On the first device that was asked. It only places the value in our own buffer.
     std::uint32_t size;
     ParameterKind kind;
+    // These two are as in ParameterType, where the type is known.
+    bool is_writable = false;
+    DataType element{.bits = 0};
   };
 
   // `library` is null for another library's kernel, and `kinds` empty where they are not known. Needs a
   // DriverScope.
   KernelImpl(CUkernel handle, std::string name, Library* library, const std::vector<ParameterKind>& kinds);
+  // The same kernel with declared types. Throws if they cannot be its own. The caller holds `original`.
+  KernelImpl(KernelImpl& original, std::vector<ParameterType> declared);
 
   const char* kind() const noexcept override { return "Kernel"; }
   std::string name() const override { return name_; }
@@ -36,14 +42,32 @@ class KernelImpl final : public Resource {
     return first_context_.load(std::memory_order_acquire) == &context ? function_ : look_up_function(context);
   }
 
+  // Gives the kernel its place in the order of all launches, by which a fault's error lists it. Threads that
+  // race may take the same place, which is cheaper than counting exactly.
+  void note_launch() noexcept {
+    const std::uint64_t order = launches_.load(std::memory_order_relaxed) + 1;
+    launches_.store(order, std::memory_order_relaxed);
+    last_launch_.store(order, std::memory_order_relaxed);
+  }
+  std::uint64_t last_launch() const noexcept { return last_launch_.load(std::memory_order_relaxed); }
+
   CUkernel const handle;
+  // The declared types, or else those of the mangled name. It is empty if neither is known.
+  const std::vector<ParameterType> types;
   const std::vector<Parameter> parameters;
   const std::size_t parameter_bytes;
   const bool has_own_code;  // False for another library's kernel, which that library may unload.
+  const bool is_declared = false;
+  const bool is_blocking;  // Whether each launch waits for the kernel.
+  // A bit for each parameter, modulo 64, whose wrong array has been dealt with by a warning.
+  std::atomic<std::uint64_t> warned{0};
 
  private:
   CUfunction look_up_function(ContextState& context);
 
+  static std::atomic<std::uint64_t> launches_;
+
+  std::atomic<std::uint64_t> last_launch_{0};
   std::atomic<ContextState*> first_context_{nullptr};
   CUfunction function_ = nullptr;  // Written once, before first_context_, by the thread that set looked_up_.
   std::atomic<bool> looked_up_{false};

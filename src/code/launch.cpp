@@ -1,12 +1,24 @@
 #include "tenure/launch.hpp"
 
+#include <optional>
+
 #include "code/arguments.hpp"
 #include "code/launch_config.hpp"
+#include "code/pending_kernels.hpp"
+#include "code/reachability.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
 
 using namespace detail;
+
+namespace {
+
+// NVIDIA's driver waits by itself under CUDA_LAUNCH_BLOCKING, but not for a launch that it has yet to be
+// given.
+[[gnu::cold, gnu::noinline]] void wait_for_launch(StreamImpl& stream) { alias_of(stream).sync(); }
+
+}  // namespace
 
 // The driver's share of a launch pushes ours out of the processor's caches, so the common case is kept in one
 // piece of code.
@@ -22,6 +34,13 @@ using namespace detail;
     may_overlap = false;
   }
   ContextState& context = *target->context();
+  require_reachable(code, arguments, context, &target->timeline());
+  if (config.grid.x == 0) [[unlikely]]
+    return;
+  code.note_launch();
+  std::optional<BlockingLaunch> blocking;
+  if (code.is_blocking) [[unlikely]]
+    blocking.emplace(context, code.name());
   const op::Launch launch{&native.config,
                           code.function_in(context),
                           {packed.pointers(), arguments.size()},
@@ -31,6 +50,7 @@ using namespace detail;
     const Receipt receipt = target->queue().submit({launch, packed.operands()});
     if (!may_overlap && receipt.outcome != Receipt::Outcome::captured)
       target->reuse_barrier.note_ordinary_launch(receipt.number);
+    if (blocking && receipt.outcome != Receipt::Outcome::captured) wait_for_launch(*target);
   } catch (const CudaError& error) {
     const auto result = static_cast<CUresult>(error.code());
     if (error.call() != cu::LaunchKernelEx.name() || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) throw;

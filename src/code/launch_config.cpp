@@ -14,6 +14,18 @@ void Dim3::refuse(long long extent) {
                                           std::numeric_limits<std::uint32_t>::max(), ", got ", extent));
 }
 
+LaunchConfig LaunchConfig::for_elements(std::size_t count, std::size_t block) {
+  constexpr std::size_t kMaxBlocks = std::numeric_limits<std::int32_t>::max();
+  LaunchConfig config{.block = block};
+  const std::size_t blocks = count / block + (count % block != 0 ? 1 : 0);
+  if (blocks > kMaxBlocks) {
+    throw std::invalid_argument(detail::cat(count, " elements need ", blocks, " blocks of ", block,
+                                            " threads, but a grid has at most ", kMaxBlocks));
+  }
+  config.grid.x = blocks;
+  return config;
+}
+
 namespace detail {
 namespace {
 

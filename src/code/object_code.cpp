@@ -97,7 +97,7 @@ Kernel ObjectCode::get_kernel(std::string_view name) const {
     }
     cu::LibraryGetKernel.check(code);
     return to_handle<Kernel>(
-        make<KernelImpl>(kernel, std::string(name), &library, parameter_kinds(self->ptx(), symbol)));
+        make<KernelImpl>(kernel, std::string(name), &library, self->parameter_kinds(symbol)));
   } catch (const CudaError& error) {
     throw library.explain(error);  // The driver may have put off its look at the code until now.
   }

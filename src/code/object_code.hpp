@@ -1,8 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
+#include <optional>
 
 #include "code/library.hpp"
+#include "code/signature.hpp"
 #include "lifetime/access.hpp"
 #include "tenure/object_code.hpp"
 
@@ -26,6 +29,11 @@ class ObjectCodeImpl final : public Resource {
   std::string image() const;
   // Loads it on first use.
   Library& library();
+  // The kinds of a kernel's parameters, or none if the code does not record them.
+  std::vector<ParameterKind> parameter_kinds(const std::string& symbol) {
+    std::call_once(kinds_read_, [&] { kinds_.emplace(ptx(), code_); });
+    return kinds_->of(symbol);
+  }
 
   const CodeType type;
   // Python gives the symbols back as they came: as bytes from a compiler, or as the user's own strs.
@@ -36,6 +44,8 @@ class ObjectCodeImpl final : public Resource {
   ObjectCode::Options options_;
   const std::string unreadable_;
   std::atomic<Library*> library_{nullptr};
+  std::once_flag kinds_read_;
+  std::optional<RecordedKinds> kinds_;
 };
 
 }  // namespace tenure::detail

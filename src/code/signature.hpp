@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
+
+#include "code/debug_info.hpp"
 
 namespace tenure::detail {
 
@@ -11,10 +15,26 @@ enum class ParameterKind : std::uint8_t {
   integer,  // Of either sign, which PTX does not tell. It may be a pointer that does not show.
   pointer,
   floating,
-  aggregate,  // A struct, which includes half and complex numbers.
+  complex,
+  aggregate,  // A struct. That is all that PTX tells of a half or a complex number.
 };
 
-// The kinds of a kernel's parameters, as far as the PTX tells. Empty if it has no such kernel.
-std::vector<ParameterKind> parameter_kinds(std::string_view ptx, std::string_view kernel);
+// What compiled code records of the kinds of its kernels' parameters: in its PTX, which may lie in a fatbin,
+// and in that PTX's debug information. It reads the whole code once, so that a lookup reads only one kernel.
+class RecordedKinds {
+ public:
+  // `ptx` is what came with `code`, if anything did, and must outlast this object.
+  RecordedKinds(std::string_view ptx, std::string_view code);
+  RecordedKinds(const RecordedKinds&) = delete;
+  RecordedKinds& operator=(const RecordedKinds&) = delete;
+
+  // The result is empty if the PTX has no such kernel.
+  std::vector<ParameterKind> of(const std::string& symbol) const;
+
+ private:
+  std::string unpacked_;                                            // The PTX of a fatbin.
+  std::unordered_map<std::string_view, std::string_view> entries_;  // The text after each kernel's name.
+  PointerParameters pointers_;
+};
 
 }  // namespace tenure::detail

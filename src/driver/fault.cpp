@@ -11,6 +11,8 @@ namespace {
 
 constinit std::atomic<CUresult> g_unraised{CUDA_SUCCESS};
 constinit std::atomic<bool> g_raised{false};
+constinit std::atomic<std::string (*)(CUresult)> g_describer{nullptr};
+constinit thread_local bool t_describing = false;
 
 }  // namespace
 
@@ -33,6 +35,22 @@ bool is_fault(CUresult code) noexcept {
     default: return false;
   }
 }
+
+std::string describe_fault(CUresult code) {
+  const auto describe = g_describer.load();
+  // The describer calls the driver, and so meets the fault again.
+  if (describe == nullptr || !is_fault(code) || t_describing) return {};
+  t_describing = true;
+  std::string text;
+  try {
+    text = describe(code);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the fault is the error to give.
+  }
+  t_describing = false;
+  return text;
+}
+
+void set_fault_describer(std::string (*describe)(CUresult)) noexcept { g_describer.store(describe); }
 
 void note_raised(CUresult code) noexcept {
   if (is_fault(code)) g_raised.store(true);

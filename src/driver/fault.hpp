@@ -4,10 +4,19 @@
 
 #include <cuda.h>
 
+#include <string>
+
 namespace tenure::detail {
 
 // Whether a context keeps returning this code once it has.
 bool is_fault(CUresult code) noexcept;
+
+// Returns what the message of an error with this code adds about the work that may have caused it. The text
+// is empty unless the code is a fault.
+std::string describe_fault(CUresult code);
+// Sets the function that supplies that text. It runs whenever a call meets a fault, in cleanup too, and so
+// before the fault makes the pending work count as ended.
+void set_fault_describer(std::string (*describe)(CUresult)) noexcept;
 
 // An error is on its way to the user. Does nothing unless it is a fault.
 void note_raised(CUresult code) noexcept;

@@ -5,6 +5,7 @@
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
 #include "driver/calling_thread.hpp"
+#include "driver/fault.hpp"
 #include "platform/fork.hpp"
 #include "platform/shared_library.hpp"
 #include "tenure/system.hpp"
@@ -122,7 +123,8 @@ CudaError DriverLibrary::error(CUresult code, const char* call, std::string_view
     return known ? std::string(text) : cat("error ", static_cast<int>(code));
   };
   const std::string description = detail.empty() ? ask("cuGetErrorString") : std::string(detail);
-  return {code, call, cat(call, " failed with ", ask("cuGetErrorName"), ": ", description)};
+  return {code, call,
+          cat(call, " failed with ", ask("cuGetErrorName"), ": ", description, describe_fault(code))};
 }
 
 }  // namespace tenure::detail

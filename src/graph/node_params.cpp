@@ -3,6 +3,7 @@
 #include <array>
 
 #include "code/launch_config.hpp"
+#include "code/reachability.hpp"
 #include "memory/buffer.hpp"
 #include "stream/event.hpp"
 #include "stream/host_callback.hpp"
@@ -101,6 +102,9 @@ KernelNodeParams::KernelNodeParams(ContextState* context, const LaunchConfig& co
                                    std::span<const Argument> arguments)
     : packed_(peek<KernelImpl>(kernel), arguments) {
   params.context = context != nullptr ? context : &context_for_node(first_in_a_context(arguments));
+  require_reachable(peek<KernelImpl>(kernel), arguments, *params.context, nullptr);
+  if (config.grid.x == 0)
+    throw std::invalid_argument("a kernel node needs at least one block; use an empty node for no elements");
   set_launch_config(params.native.kernel, config);
   params.native.kernel.kern = peek<KernelImpl>(kernel).handle;
   params.native.kernel.kernelParams = packed_.pointers();

@@ -27,6 +27,9 @@ std::string to_text(Dimensions dimensions);
 // Returns "an array whose elements are not dense", followed by the details and the way out.
 std::string describe_gaps(Dimensions shape, Dimensions strides);
 
+// Returns the address of the view's first element as a kernel's argument, without any check.
+Argument argument_for(const StridedView& view);
+
 // Asks the driver where the memory of a __cuda_array_interface__ lies. An empty array may have no address,
 // and then counts as being on the default device.
 Residence residence_at(CUdeviceptr address);

@@ -71,9 +71,21 @@ void StridedView::copy_from(const StridedView& source, const Stream& stream) con
 
 Argument StridedView::as_argument() const {
   if (!is_dense()) throw std::invalid_argument("a kernel cannot take " + describe_gaps(shape(), strides()));
+  return allow_gaps();
+}
+
+Argument StridedView::allow_gaps() const {
   if (!residence_.is_device_accessible() && size() > 0)
     throw ArgumentError("a kernel cannot take an array in host memory that is not pinned");
-  return buffer_.as_argument();
+  return argument_for(*this);
+}
+
+Argument detail::argument_for(const StridedView& view) {
+  Argument argument = view.buffer().as_argument();
+  argument.integer += view.layout().offset;
+  argument.element_type = view.type();
+  argument.is_readonly = view.is_readonly();
+  return argument;
 }
 
 Residence detail::residence_at(CUdeviceptr address) {

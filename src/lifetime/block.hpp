@@ -6,8 +6,15 @@
 
 namespace tenure::detail {
 
-// A resource that is memory. Unlike others, it may be freed in a stream's order, and kept for reuse. All
-// three functions are called only once the block is dead.
+// Whether the kernels of some context can use a block.
+enum class Reachability : std::uint8_t {
+  reachable,
+  other_device,     // It is on a device that has not given access.
+  unknown_address,  // The driver does not know it: it is plain host memory, or a graph has yet to map it.
+};
+
+// A resource that is memory. Unlike others, it may be freed in a stream's order, and kept for reuse. The
+// first three functions are called only once the block is dead.
 class Block : public Resource {
  public:
   // The timeline on which both the free and the block's next user are queued, if there is one. Work that is
@@ -20,6 +27,11 @@ class Block : public Resource {
     release();
     return std::nullopt;
   }
+
+  // May ask the driver. The caller holds the block.
+  virtual Reachability find_reachability(ContextState& /*context*/) { return Reachability::reachable; }
+  // The latest context that was found to reach the block for good, which spares its launches the question.
+  std::atomic<const ContextState*> reached_from{nullptr};
 
  protected:
   using Resource::Resource;

@@ -20,7 +20,7 @@ bool is_listed(const Resource& resource) { return resource.visibility() == Visib
 // Why a resource is alive. What holds an unlisted resource counts as holding whatever that one keeps.
 class Causes {
  public:
-  Causes(const Snapshot::Entry& entry, Snapshot::Holders& holders) {
+  Causes(const Snapshot::Entry& entry, Snapshot::Holders& holders, const Snapshot::StreamNames& names) {
     std::set<const Snapshot::Entry*> seen;
     for (std::vector<const Snapshot::Entry*> open{&entry}; !open.empty();) {
       const Snapshot::Entry& held = *open.back();
@@ -29,7 +29,9 @@ class Causes {
       handles_ += held.handles;
       if (held.holds > next.size()) outsiders_.insert(held.resource->outside_holder());
       for (const Use use : held.resource->uses()) {
-        if (Snapshot::is_pending(use)) streams_.insert(use.timeline->stream_id());
+        if (!Snapshot::is_pending(use)) continue;
+        std::string& name = streams_[use.timeline->stream_id()];
+        if (names.contains(use.timeline)) name = cat(" (", names.at(use.timeline), ")");
       }
       for (const Snapshot::Entry* holder : next) {
         if (!seen.insert(holder).second) continue;
@@ -42,7 +44,6 @@ class Causes {
     const bool live = handles_ > 0 || !outsiders_.empty() || !listed_.empty();
     info.state = live ? ResourceInfo::State::live : ResourceInfo::State::parked;
     info.handles = handles_;
-    info.streams.assign(streams_.begin(), streams_.end());
     std::map<std::string, std::size_t> labels;
     for (const Snapshot::Entry* holder : listed_) {
       const std::string name = holder->resource->name();
@@ -52,14 +53,17 @@ class Causes {
     if (handles_ > 0) info.held_by.push_back(handles_ == 1 ? "a handle" : cat(handles_, " handles"));
     for (const auto& [label, count] : labels)
       info.held_by.push_back(count == 1 ? label : cat(count, " x ", label));
-    for (const std::uintptr_t stream : streams_) info.held_by.push_back("work on stream " + hex(stream));
+    for (const auto& [stream, name] : streams_) {
+      info.streams.push_back(stream);
+      info.held_by.push_back(cat("work on stream ", hex(stream), name));
+    }
     info.held_by.insert(info.held_by.end(), outsiders_.begin(), outsiders_.end());
   }
 
  private:
   std::size_t handles_ = 0;
-  std::set<std::string> outsiders_;  // For the holds that are no resource's.
-  std::set<std::uintptr_t> streams_;
+  std::set<std::string> outsiders_;                // For the holds that are no resource's.
+  std::map<std::uintptr_t, std::string> streams_;  // Each with its name in parentheses, if it has one.
   std::vector<const Snapshot::Entry*> listed_;
 };
 
@@ -128,7 +132,20 @@ Snapshot::Holders Snapshot::holders() const {
   return holders;
 }
 
+// Work stamps its own stream, which leads from a stream's record to its timeline.
+Snapshot::StreamNames Snapshot::stream_names() const {
+  StreamNames names;
+  for (const Entry& entry : entries_) {
+    const Resource& resource = *entry.resource;
+    if (std::string_view(resource.kind()) != "Stream" || is_released(resource) || resource.name().empty())
+      continue;
+    for (const Use use : resource.uses()) names[use.timeline] = resource.name();
+  }
+  return names;
+}
+
 std::vector<ResourceInfo> Snapshot::describe() const {
+  const StreamNames names = stream_names();
   Holders holders = this->holders();
   std::vector<ResourceInfo> infos;
   for (const Entry& entry : entries_) {
@@ -145,7 +162,7 @@ std::vector<ResourceInfo> Snapshot::describe() const {
       info.state = ResourceInfo::State::cached;
       info.held_by = {"a cache"};
     } else {
-      Causes(entry, holders).explain(info);
+      Causes(entry, holders, names).explain(info);
     }
   }
   std::ranges::sort(infos, [](const ResourceInfo& left, const ResourceInfo& right) {

@@ -37,6 +37,9 @@ class Snapshot {
   // For each resource, the entries that keep it.
   Holders holders() const;
   std::vector<ResourceInfo> describe() const;
+  // The names of the streams that have one and have had work, by their timelines.
+  using StreamNames = std::unordered_map<const Timeline*, std::string>;
+  StreamNames stream_names() const;
 
   // After a snapshot for a collection: whether the resource has gained no hold or handle since, and keeps no
   // others.

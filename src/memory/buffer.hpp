@@ -36,8 +36,10 @@ class BufferImpl : public Block {
   Argument as_argument() noexcept {
     Argument argument(reinterpret_cast<const void*>(address));
     argument.resource = this;
+    argument.is_buffer = true;
     return argument;
   }
+  Reachability find_reachability(ContextState& from) final;
 
   // The caller of the next four holds the buffer.
   virtual BufferImpl& whole() noexcept { return *this; }

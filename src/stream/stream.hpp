@@ -22,7 +22,8 @@ class StreamImpl final : public Resource {
     token,     // Means the legacy or the per-thread stream of whichever context is current. Has no context.
   };
 
-  StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility);
+  StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility,
+             std::string name = {});
   explicit StreamImpl(StreamImpl& original);
   ~StreamImpl() override;
 
@@ -42,6 +43,7 @@ class StreamImpl final : public Resource {
   static void forget_shared(ContextState& context);
 
   const char* kind() const noexcept override { return "Stream"; }
+  std::string name() const override { return name_; }
   // The handle as a number, to compare or to show.
   std::uintptr_t id() const noexcept { return reinterpret_cast<std::uintptr_t>(handle_); }
   bool has_handle(CUstream handle) const noexcept { return handle_ == handle; }
@@ -72,6 +74,7 @@ class StreamImpl final : public Resource {
   void on_death() noexcept override;
 
   CUstream handle_;
+  const std::string name_;
   std::optional<StreamQueue> queue_;
   StreamImpl* original_ = nullptr;  // What an alias stands for.
 };

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "lifetime/foreign.hpp"
 #include "lifetime/presumed_uses.hpp"
+#include "platform/profiler.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -114,10 +115,12 @@ Stream token(CUstream handle, Visibility visibility) {
 
 }  // namespace
 
-StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility)
+StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility,
+                       std::string name)
     : Resource(context, origin == Origin::token ? Release::plain : Release::driver, visibility),
       origin(origin),
-      handle_(handle) {
+      handle_(handle),
+      name_(std::move(name)) {
   request_on_death();
 }
 
@@ -125,6 +128,7 @@ StreamImpl::StreamImpl(StreamImpl& original)
     : Resource(original.context(), Release::view, Visibility::unlisted),
       origin(original.origin == Origin::token ? Origin::token : Origin::alias),
       handle_(original.handle_),
+      name_(original.name_),
       original_(original.original_ != nullptr ? original.original_ : &original) {
   keep(*original_);
   Access::pin(*original_);  // For resolve(), which does not hold the alias.
@@ -135,10 +139,11 @@ StreamImpl::~StreamImpl() {
 }
 
 Hold<StreamImpl> StreamImpl::create(ContextState& context, const StreamOptions& options) {
-  auto stream = make<StreamImpl>(Origin::created, &context, nullptr, Visibility::listed);
+  auto stream = make<StreamImpl>(Origin::created, &context, nullptr, Visibility::listed, options.name);
   {
     const DriverScope scope(&context);
     create_handle(context, options, stream->handle_);
+    if (!options.name.empty()) name_for_profiler(stream->handle_, options.name.c_str());
   }
   stream->queue_.emplace(*stream, stream->handle_, Timeline::Fencing::late);
   stream->nonblocking = options.nonblocking;
@@ -281,6 +286,8 @@ Stream Stream::per_thread_default() {
 Stream Stream::default_stream() {
   return is_set("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM") ? per_thread_default() : legacy_default();
 }
+
+std::string Stream::name() const { return peek<StreamImpl>(*this).name(); }
 
 Stream Stream::from_handle(CUstream handle, Owner owner) {
   if (is_default(handle)) return token(handle, Visibility::unlisted);

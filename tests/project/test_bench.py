@@ -17,6 +17,8 @@ def importable_bench(monkeypatch):
 def test_the_chosen_rows_run_and_are_printed_as_tables(tmp_path):
     chosen = [
         "launch",
+        "await",
+        "await-pending",
         "record",
         "graph-launch",
         "define",

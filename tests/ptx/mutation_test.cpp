@@ -73,7 +73,7 @@ std::string mutate(std::string_view text, std::span<const std::string_view> dono
   return result;
 }
 
-std::optional<Fault> run(const std::string& ptx) {
+std::optional<Fault> run_mutant(const std::string& ptx) {
   const auto module = Module::load(ptx);
   if (module->kernels().empty()) return std::nullopt;
   if (const std::string& refusal = module->kernels()[0].refusal; !refusal.empty())
@@ -87,7 +87,7 @@ TEST(Mutation, DamagedTextIsRefusedWithALineOrRuns) {
   std::string all =
       std::string(kDeclarations) + " 4294967295 -9223372036854775808 18446744073709551615 64 .v8 .pred .b8";
   for (std::string_view statement : kStatements) {
-    ASSERT_TRUE(ran(run(kernel(statement, kDeclarations)))) << statement;
+    ASSERT_TRUE(ran(run_mutant(kernel(statement, kDeclarations)))) << statement;
     all.append(" ").append(statement);
   }
   const std::vector<std::string_view> donors = split(all);
@@ -100,7 +100,7 @@ TEST(Mutation, DamagedTextIsRefusedWithALineOrRuns) {
     const std::string ptx = i % 4 == 0 ? kernel(statement, mutate(kDeclarations, donors, random))
                                        : kernel(mutate(statement, donors, random), kDeclarations);
     try {
-      run(ptx);
+      run_mutant(ptx);
       ++loaded;
     } catch (const LoadError& error) {
       ASSERT_TRUE(std::string_view(error.what()).starts_with("PTX line ")) << ptx;

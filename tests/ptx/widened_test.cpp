@@ -13,13 +13,13 @@ std::optional<Fault> run_with(Device& device, std::size_t size, std::string_view
   return device.run(kernel(text, ".extern .shared .align 16 .b8 s[];"), {.dynamic_shared_bytes = size});
 }
 
-struct Case {
+struct WidenedCase {
   std::size_t size;
   std::string_view body;
   std::uint32_t result;
 };
 
-constexpr Case kCases[] = {
+constexpr WidenedCase kCases[] = {
     {12, "ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [s]; sub.u32 %r7, %r3, %r1;", 0x08080808},
     {12, "ld.shared.v4.u32 {%r1, _, %r7, _}, [s];", 0x8C8B8A89},
     {3, "ld.shared.v4.s8 {%r1, %r2, %r7, %r4}, [s];", 0xFFFFFF83},

@@ -9,6 +9,8 @@ import weakref
 from collections import defaultdict
 from types import SimpleNamespace
 
+import numpy as np
+
 import producers
 from outside import call, driver
 from producers import CUDA, ForeignCapture, TorchStream, answer, foreign_stream
@@ -243,6 +245,7 @@ class Memory:
 
 class Array(type("cupy._core.core._ndarray_base", (), {})):
     _c_contiguous = _f_contiguous = True
+    dtype = np.dtype(np.int32)
 
     def __init__(self, count):
         memory = Memory(4 * count)

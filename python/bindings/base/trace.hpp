@@ -3,7 +3,8 @@
 
 namespace tenure::python {
 
-// Returns true if TENURE_TRACE asks for tracing, and prepares for it. Needs the GIL.
+// Returns true if TENURE_TRACE asks for tracing or CUDA_LAUNCH_BLOCKING needs it, and prepares for it. Needs
+// the GIL.
 bool init_tracing();
 // Records the innermost line outside Tenure's package that this thread is running. Needs the GIL.
 void remember_line() noexcept;

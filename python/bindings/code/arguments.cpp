@@ -1,6 +1,7 @@
 #include "bindings/code/arguments.hpp"
 
 #include <cstring>
+#include <memory>
 #include <optional>
 
 #include "base/text.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 using detail::cat;
 using detail::KernelImpl;
+using detail::ParameterKind;
 
 struct Accepted {
   PyTypeObject* type;
@@ -57,11 +59,20 @@ std::optional<Argument> load_as(const Py_buffer& view) {
   return argument;
 }
 
-Argument half(double value, std::uint16_t bits) {
-  Argument argument(value);
-  argument.size = 2;
-  argument.half_bits = bits;
+// The argument keeps the number's own bits, for a parameter of which only the size is known.
+Argument narrow_float(PyObject* number, const Py_buffer& view) {
+  Argument argument(static_cast<double>(nb::float_(nb::handle(number))));
+  argument.size = view.len;
+  argument.half_bits = view.len == 1 ? load<std::uint8_t>(view.buf) : load<std::uint16_t>(view.buf);
   return argument;
+}
+
+// The types that NumPy's extensions add, such as bfloat16, have no format, and nor has a struct with one.
+std::optional<Argument> from_scalar_without_format(PyObject* object, const Py_buffer& view) {
+  const nb::object dtype = nb::getattr(object, "dtype", nb::none());
+  if (!nb::getattr(dtype, "names", nb::none()).is_none()) return Argument::from_bytes(view.buf, view.len);
+  if ((view.len == 1 || view.len == 2) && nb::hasattr(object, "__float__")) return narrow_float(object, view);
+  return std::nullopt;
 }
 
 // NumPy's and ctypes' scalars and structs all describe themselves through the buffer protocol, so we import
@@ -75,7 +86,7 @@ std::optional<Argument> from_scalar(PyObject* object, const Py_buffer& view) {
   if (format == "Zf" || format == "Zd" || format == "F" || format == "D") {
     return load_as<std::complex<float>, std::complex<double>>(view);
   }
-  if (code == 'e') return half(PyFloat_AsDouble(object), load<std::uint16_t>(view.buf));
+  if (code == 'e') return narrow_float(object, view);
   const auto among = [&](std::string_view codes) { return codes.find(code) != std::string_view::npos; };
   if (among("bhilqn")) return load_as<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(view);
   if (among("?cBHILQN")) return load_as<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(view);
@@ -87,43 +98,63 @@ std::optional<Argument> from_scalar(PyObject* object, const Py_buffer& view) {
 std::optional<Argument> from_buffer_protocol(PyObject* object) {
   Py_buffer view;
   if (PyObject_CheckBuffer(object) == 0) return std::nullopt;
-  if (PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
+  for (const int flags : {PyBUF_RECORDS_RO, PyBUF_STRIDED_RO}) {
+    if (PyObject_GetBuffer(object, &view, flags) != 0) {
+      PyErr_Clear();
+      continue;
+    }
+    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
+    if (view.ndim != 0) break;
+    return flags == PyBUF_RECORDS_RO ? from_scalar(object, view) : from_scalar_without_format(object, view);
   }
-  const auto argument = view.ndim == 0 ? from_scalar(object, view) : std::nullopt;
-  PyBuffer_Release(&view);
-  return argument;
+  return std::nullopt;
+}
+
+// This is the class that Python calls allow_gaps.
+struct ArrayWithGaps {
+  nb::object array;
+};
+
+int traverse_array_with_gaps(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<ArrayWithGaps>(self)->array.ptr());
+  return 0;
+}
+
+// Without a type, only the code tells a pointer from a 64-bit integer, and not always.
+bool may_be_pointer(const KernelImpl::Parameter& parameter) {
+  const bool is_ambiguous =
+      parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::unknown;
+  return parameter.kind == ParameterKind::pointer ||
+         (is_ambiguous && parameter.size == 8 && parameter.element.bits == 0);
 }
 
 [[gnu::noinline]] Argument from_other(const KernelImpl& kernel, std::size_t index, nb::handle object,
                                       Operands& arrays) {
+  const KernelImpl::Parameter& parameter = kernel.parameters[index];
+  const auto takes = [&] { return detail::describe_parameter(kernel, index); };
+  const bool allows_gaps = nb::isinstance<ArrayWithGaps>(object);
+  if (allows_gaps) object = nb::cast<const ArrayWithGaps&>(object).array;
   PyObject* raw = object.ptr();
   for (const Accepted& accepted : g_accepted) {
     if (PyObject_TypeCheck(raw, accepted.type) != 0) return accepted.convert(object, arrays);
   }
-  if (PyBool_Check(raw)) return raw == Py_True;
-  if (const auto scalar = is_memory_view(object) ? std::nullopt : from_buffer_protocol(raw)) return *scalar;
-  if (PyFloat_Check(raw)) return untyped(PyFloat_AS_DOUBLE(raw));
-  if (PyComplex_Check(raw))
-    return untyped(std::complex(PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)));
+  if (object.is_none() && may_be_pointer(parameter)) return static_cast<const void*>(nullptr);
+  if (const auto number = is_memory_view(object) ? std::nullopt : to_scalar(object)) {
+    // An array without dimensions is a value to any parameter but a pointer.
+    if (parameter.kind != ParameterKind::pointer || !nb::hasattr(object, "__dlpack__")) return *number;
+  }
 
-  const auto takes = [&] { return detail::describe_parameter(kernel, index); };
-  if (const auto array = PyLong_Check(raw) ? std::nullopt : arrays.argument(object, takes)) return *array;
+  if (const auto array = PyLong_Check(raw) ? std::nullopt : arrays.argument(object, takes, allows_gaps))
+    return *array;
   // An object with getPtr() and __int__() is a handle of cuda.bindings.
   if (PyLong_Check(raw) || (nb::hasattr(object, "getPtr") && nb::hasattr(object, "__int__"))) {
     const nb::int_ number(object);
     if (const auto argument = from_int(number.ptr())) return *argument;
-    if (kernel.parameters[index].kind == detail::ParameterKind::floating)
+    if (parameter.kind == ParameterKind::floating || parameter.kind == ParameterKind::complex)
       return untyped(static_cast<double>(nb::float_(number)));
     throw std::overflow_error(
         cat(takes(), ", but was given an integer of more than 64 bits, which does not fit"));
-  }
-  // The scalars that NumPy's extensions add, such as bfloat16, have no code in the buffer protocol.
-  if (nb::hasattr(object, "tobytes") && nb::hasattr(object, "__float__") && !nb::hasattr(object, "__len__")) {
-    const nb::bytes bits(object.attr("tobytes")());
-    if (bits.size() == 2)
-      return half(static_cast<double>(nb::float_(object)), load<std::uint16_t>(bits.data()));
   }
   throw ArgumentError(
       cat(takes(), ", but was given ", class_name(object),
@@ -131,6 +162,27 @@ std::optional<Argument> from_buffer_protocol(PyObject* object) {
 }
 
 }  // namespace
+
+std::optional<Argument> to_scalar(nb::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyBool_Check(raw)) return raw == Py_True;
+  if (const auto scalar = from_buffer_protocol(raw)) return scalar;
+  if (PyFloat_Check(raw)) return untyped(PyFloat_AS_DOUBLE(raw));
+  if (PyComplex_Check(raw))
+    return untyped(std::complex(PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)));
+  return PyLong_Check(raw) ? from_int(raw) : std::nullopt;
+}
+
+void bind_allow_gaps(nb::module_& module) {
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_array_with_gaps)},
+                                {0, nullptr}};
+  nb::class_<ArrayWithGaps>(module, "allow_gaps",
+                            "Lets a kernel take an array that is not dense, such as ``kv[:, :t]``.\n\n"
+                            "The kernel gets the address of the first element, and has to know the strides. "
+                            "The array is kept alive as any other.",
+                            nb::type_slots(slots), nb::is_final())
+      .def(nb::init<nb::object>(), nb::arg("array"));
+}
 
 void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operands&)) {
   g_accepted.push_back({reinterpret_cast<PyTypeObject*>(type.ptr()), convert});
@@ -150,8 +202,8 @@ void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operand
       *argument = untyped(PyFloat_AS_DOUBLE(object));
     } else if (const auto integer = type == &PyLong_Type ? from_int(object) : std::nullopt) {
       *argument = *integer;
-    } else if (const void* address = arrays_.borrow(object)) {
-      *argument = address;
+    } else if (const auto array = arrays_.borrow(object)) {
+      *argument = *array;
     } else {
       *argument = from_other(code, argument - arguments_.data(), object, arrays_);
     }

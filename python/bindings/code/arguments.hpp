@@ -29,6 +29,12 @@ class KernelArguments {
   detail::SmallVector<Argument, 32> arguments_;
 };
 
+// Converts a number or a struct of Python's, NumPy's or ctypes'. Returns nothing for any other object, and
+// for an int of more than 64 bits.
+std::optional<Argument> to_scalar(nb::handle object);
+
+void bind_allow_gaps(nb::module_& module);
+
 // Lets kernels take objects of `type`. If such an object may let go of its resource during a launch call,
 // `convert` hands the resource to `operands`, which lasts until the call returns.
 void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle object, Operands& operands));

@@ -106,6 +106,13 @@ void bind_kernel(nb::module_& module) {
           "handle"_a, "mod"_a.none() = nb::none(),
           "A kernel from its CUkernel. It keeps ``mod`` loaded; without one, you must.")
       .def_prop_ro("handle", handle_or_zero<Kernel>, "The CUkernel, or 0 once closed.")
+      .def(
+          "with_signature",
+          [](const Kernel& self, const std::string& signature) { return self.with_signature(signature); },
+          "signature"_a,
+          "The same kernel with its parameters' types declared, as in ``\"float*, const __half*, int\"``.\n\n"
+          "Its launches refuse an array of another dtype, and a read-only one for a pointer that is not to "
+          "``const``.")
       .def_prop_ro("num_arguments", &Kernel::num_arguments, "How many parameters it has.")
       .def_prop_ro(
           "arguments_info",

@@ -87,6 +87,7 @@ PyMethodDef g_methods[] = {
 
 void bind_launch(nb::module_& module) {
   accept_as_argument<Buffer>();
+  bind_allow_gaps(module);
   if (PyModule_AddFunctions(module.ptr(), g_methods) != 0) throw nb::python_error();
 }
 

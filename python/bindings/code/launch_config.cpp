@@ -7,6 +7,7 @@
 
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/convert.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/lifetime/resource.hpp"
 
@@ -103,6 +104,14 @@ PyObject* construct(PyObject* type, PyObject* const* arguments, std::size_t coun
   }
 }
 
+// The constructor refuses an empty grid, so a function of the package restores one.
+nb::tuple reduce(nb::pointer_and_handle<LaunchConfig> self) {
+  if (self.p->grid.x != 0) return nb::make_tuple(self.h.type(), values(*self.p));
+  LaunchConfig config = *self.p;
+  config.grid.x = 1;
+  return nb::make_tuple(import_from("tenure._pickling", "restore_empty_launch_config"), values(config));
+}
+
 }  // namespace
 
 void bind_launch_config(nb::module_& module) {
@@ -142,12 +151,16 @@ void bind_launch_config(nb::module_& module) {
         nb::for_getter(nb::sig(signature.c_str())), nb::for_getter(kDocs[field]),
         nb::for_setter(nb::arg("value").none()));
   }
-  type.def(
-          "__reduce__",
-          [](nb::pointer_and_handle<LaunchConfig> self) {
-            return nb::make_tuple(self.h.type(), values(*self.p));
+  type.def_static(
+          "for_elements",
+          [](IntLike count, IntLike block) {
+            return LaunchConfig::for_elements(to_size(count, "n"), to_extent(block.object.ptr(), "block"));
           },
-          nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+          "n"_a, "block"_a = 256,
+          "The fewest blocks of ``block`` threads that have a thread for each of ``n`` elements.\n\n"
+          "For 0 the grid is empty, and a launch checks its arguments but queues nothing.")
+      .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def("_empty_grid", [](LaunchConfig& self) { self.grid.x = 0; })
       .def("__repr__", [](const LaunchConfig& self) {
         std::string text;
         const nb::tuple all = values(self);

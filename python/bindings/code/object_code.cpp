@@ -1,5 +1,8 @@
 #include "code/object_code.hpp"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
 #include "bindings/base/imports.hpp"
 #include "bindings/compiler/convert.hpp"
 #include "bindings/lifetime/resource.hpp"
@@ -55,7 +58,7 @@ nb::dict symbol_mapping(const ObjectCode& self) {
 }
 
 // The file's contents go into a pickle, since the file may not be there for whoever loads it.
-nb::tuple reduce(const ObjectCode& self) {
+nb::tuple reduce_code(const ObjectCode& self) {
   detail::require_open(self);
   return nb::make_tuple(import_from("tenure._pickling", "restore_object_code"),
                         nb::make_tuple(detail::name_of(self.code_type()), from_bytes(self.code()),
@@ -89,10 +92,13 @@ void bind_object_code(nb::module_& module) {
   def_constructor(type, CodeType::library, "A static library with device code in it, for a Linker.");
   type.def(
           "get_kernel",
-          [](const ObjectCode& self, SymbolLike name) {
-            return self.get_kernel(to_bytes(name.object, "name"));
+          [](const ObjectCode& self, SymbolLike name, const std::optional<std::string>& signature) {
+            const Kernel kernel = self.get_kernel(to_bytes(name.object, "name"));
+            return signature ? kernel.with_signature(*signature) : kernel;
           },
-          "name"_a.none(), "The kernel with that symbol, or with that name in ``symbol_mapping``.")
+          "name"_a.none(), "signature"_a = nb::none(),
+          "The kernel with that symbol, or with that name in ``symbol_mapping``.\n\n"
+          "``signature`` declares its parameters' types, as in ``Kernel.with_signature``.")
       .def(
           "get_global",
           [](const ObjectCode& self, SymbolLike name) {
@@ -123,7 +129,7 @@ void bind_object_code(nb::module_& module) {
       .def_prop_ro("symbol_mapping", symbol_mapping,
                    nb::sig("def symbol_mapping(self) -> dict[str, str | bytes]"),
                    "A copy of the map from name expressions to symbols.")
-      .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def("__reduce__", reduce_code, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
       .def_static("_restore",
                   [](StrLike code_type, BytesLike code, StrLike name, MappingLike mapping, StrLike path) {
                     return from_module(to_code_type(code_type), code.object, name.object, mapping.object,

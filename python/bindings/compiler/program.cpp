@@ -46,7 +46,7 @@ constexpr detail::ToolkitFinder kPathfinder{
     .package_folders = import_path,
 };
 
-void construct(Program* self, BytesLike code, StrLike code_type, ProgramOptionsLike options) {
+void construct_program(Program* self, BytesLike code, StrLike code_type, ProgramOptionsLike options) {
   const SourceType type = to_source_type(code_type);
   new (self) Program(to_source(code, type), type, to_program_options(options));
 }
@@ -97,7 +97,7 @@ void bind_program(nb::module_& module) {
   auto type = bind_resource<Program>(
       module, "Program",
       "Source code and its compiler: NVRTC for C++, NVVM for its IR, and the linker for PTX.");
-  type.def("__init__", construct, "code"_a.none(), "code_type"_a.none(), "options"_a = nb::none(),
+  type.def("__init__", construct_program, "code"_a.none(), "code_type"_a.none(), "options"_a = nb::none(),
            "``code_type`` is ``'c++'``, ``'ptx'`` or ``'nvvm'``. Only NVVM IR may be bytes.")
       .def("compile", compile, "target_type"_a.none(), "name_expressions"_a.none() = nb::tuple(),
            "logs"_a = nb::none(), nb::kw_only(), "cache"_a = nb::none(),

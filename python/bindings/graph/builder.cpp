@@ -32,7 +32,7 @@ CaptureMode to_mode(nb::handle mode) {
       cat("the mode must be 'global', 'thread_local' or 'relaxed', got ", repr_of(mode)));
 }
 
-nb::tuple split(SelfObject self, IntLike count) {
+nb::tuple split_builder(SelfObject self, IntLike count) {
   nb::list branches(to_tuple(self.p->split(to_size(count, "count"))));
   branches[0] = self.h;
   return nb::tuple(branches);
@@ -157,7 +157,8 @@ void bind_graph_builder(nb::module_& module) {
             self.debug_dot_print(to_file_name(path), to_print_options(options));
           },
           "path"_a, "options"_a.none() = nb::none(), "Write what it has built to a file, for Graphviz.")
-      .def("split", split, "count"_a, nb::sig("def split(self, count: int) -> tuple[GraphBuilder, ...]"),
+      .def("split", split_builder, "count"_a,
+           nb::sig("def split(self, count: int) -> tuple[GraphBuilder, ...]"),
            "``count`` branches that run independently from here on. The first is this builder.")
       .def_static("join", join, nb::sig("def join(*graph_builders: GraphBuilder) -> GraphBuilder"),
                   "Return the branch that goes on after them all, and close the others.")

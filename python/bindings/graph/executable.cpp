@@ -9,7 +9,7 @@ namespace {
 template <GraphNodeType Type>
 struct View : ExecutableGraphNode {};
 
-using Self = const ExecutableGraphNode&;
+using NodeSelf = const ExecutableGraphNode&;
 
 int traverse_view(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
@@ -66,14 +66,14 @@ void bind_views(nb::module_& module) {
   bind_typed_view<kernel>(module, "ExecutableKernelNode", "A kernel in an executable graph.")
       .def(
           "update",
-          [](Self self, LaunchConfig config, const Kernel& code, ArgumentsLike args) {
+          [](NodeSelf self, LaunchConfig config, const Kernel& code, ArgumentsLike args) {
             self.update_with(config, code, ArgumentList(code, args.object));
           },
           nb::kw_only(), "config"_a, "kernel"_a, "args"_a, "Replace all its parameters.");
   bind_typed_view<memcpy>(module, "ExecutableMemcpyNode", "A copy in an executable graph.")
       .def(
           "update",
-          [](Self self, OperandLike dst, OperandLike src, IntLike size) {
+          [](NodeSelf self, OperandLike dst, OperandLike src, IntLike size) {
             self.update(to_operand(dst, nb::none(), "dst"), to_operand(src, nb::none(), "src"),
                         to_size(size, "size"));
           },
@@ -81,7 +81,7 @@ void bind_views(nb::module_& module) {
   bind_typed_view<memset>(module, "ExecutableMemsetNode", "A fill in an executable graph.")
       .def(
           "update",
-          [](Self self, OperandLike dst, nb::handle value, IntLike width, IntLike height, IntLike pitch) {
+          [](NodeSelf self, OperandLike dst, nb::handle value, IntLike width, IntLike height, IntLike pitch) {
             self.update(to_operand(dst, nb::none(), "dst"), to_pattern(value, width, height, pitch));
           },
           nb::kw_only(), "dst"_a, "value"_a, "width"_a, "height"_a = 1, "pitch"_a = 0,
@@ -89,13 +89,15 @@ void bind_views(nb::module_& module) {
   bind_typed_view<host>(module, "ExecutableHostCallbackNode", "A host callback in an executable graph.")
       .def(
           "update",
-          [](Self self, CallbackLike fn, nb::handle user_data) { self.update(to_callback(fn, user_data)); },
+          [](NodeSelf self, CallbackLike fn, nb::handle user_data) {
+            self.update(to_callback(fn, user_data));
+          },
           "fn"_a, nb::kw_only(), "user_data"_a.none() = nb::none(), "Call another function.");
   bind_typed_view<graph>(module, "ExecutableChildGraphNode", "A child graph in an executable graph.")
       .def(
-          "update", [](Self self, const GraphDefinition& child) { self.update(child); }, "child"_a,
+          "update", [](NodeSelf self, const GraphDefinition& child) { self.update(child); }, "child"_a,
           "Take the parameters of a graph of the same shape.");
-  const auto use_event = [](Self self, const Event& event) { self.update(event); };
+  const auto use_event = [](NodeSelf self, const Event& event) { self.update(event); };
   bind_typed_view<event_record>(module, "ExecutableEventRecordNode",
                                 "An event's record in an executable graph.")
       .def("update", use_event, "event"_a, "Record another event.");
@@ -104,7 +106,7 @@ void bind_views(nb::module_& module) {
       .def("update", use_event, "event"_a, "Wait for another event.");
 }
 
-PyObject* launch_quickly(PyObject* self, std::span<PyObject* const> objects) {
+PyObject* launch_graph_quickly(PyObject* self, std::span<PyObject* const> objects) {
   if (objects.size() != 1) return nullptr;
   nb::inst_ptr<Graph>(self)->launch(StreamArgument(objects[0]));
   Py_RETURN_NONE;
@@ -118,7 +120,7 @@ void bind_graph_executable(nb::module_& module) {
       module, "Graph",
       "An executable graph. It keeps what its nodes use until it is gone and its launches have ended.");
   refuse_construction(type, "GraphDefinition.instantiate() or GraphBuilder.complete()");
-  def_quick<launch_quickly>(
+  def_quick<launch_graph_quickly>(
       type, "launch",
       "launch($self, stream)\n--\n\nQueue the graph. The cost does not depend on what it keeps.",
       nb::cpp_function([](const Graph& self, StreamLike stream) { self.launch(StreamArgument(stream)); },

@@ -208,7 +208,7 @@ void bind_transfers(nb::module_& module) {
           "dst_owner"_a.none() = nb::none(), "Change what is given, and keep the rest.");
 }
 
-void bind_memory(nb::module_& module) {
+void bind_memory_nodes(nb::module_& module) {
   using Self = const AllocNode&;
   bind_node<AllocNode>(module, "AllocNode", "Allocates memory, at the same address in each launch.")
       .def_prop_ro("dptr", &AllocNode::dptr, "The address.")
@@ -265,7 +265,7 @@ void bind_graph_nodes(nb::module_& module) {
   bind_base(module);
   bind_kernel_node(module);
   bind_transfers(module);
-  bind_memory(module);
+  bind_memory_nodes(module);
   bind_conditionals(module);
   bind_node<EmptyNode>(module, "EmptyNode", "Only orders other nodes.");
   bind_event_node<EventRecordNode>(module, "EventRecordNode", "Records an event.");

@@ -11,6 +11,9 @@ constinit Attribute g_c_contiguous("_c_contiguous");
 constinit Attribute g_f_contiguous("_f_contiguous");
 constinit Attribute g_data("data");
 constinit Attribute g_device_id("device_id");
+constinit Attribute g_dtype("dtype");
+constinit Attribute g_itemsize("itemsize");
+constinit Attribute g_kind("kind");
 constinit Attribute g_mem("mem");
 constinit Attribute g_ptr("ptr");
 constinit Attribute g_size("size");
@@ -21,6 +24,21 @@ CUdeviceptr plain_cupy_address(nb::handle array, int device) {
   if (g_c_contiguous.of(array).ptr() != Py_True && g_f_contiguous.of(array).ptr() != Py_True) return 0;
   const nb::object pointer = g_data.of(array);
   return nb::cast<int>(g_device_id.of(pointer)) == device ? nb::cast<CUdeviceptr>(g_ptr.of(pointer)) : 0;
+}
+
+std::optional<DataType> plain_cupy_type(nb::handle array) {
+  const nb::object dtype = g_dtype.of(array);
+  const auto of_code = [&](DataType::Code code) {
+    return DataType{code, static_cast<std::uint8_t>(8 * nb::cast<int>(g_itemsize.of(dtype)))};
+  };
+  switch (*nb::str(g_kind.of(dtype)).c_str()) {
+    case 'i': return of_code(DataType::Code::signed_integer);
+    case 'u': return of_code(DataType::Code::unsigned_integer);
+    case 'f': return of_code(DataType::Code::floating);
+    case 'c': return of_code(DataType::Code::complex);
+    case 'b': return of_code(DataType::Code::boolean);
+    default: return std::nullopt;
+  }
 }
 
 void hold_cupy_memory(nb::handle array, detail::ArrayConsumer& consumer) {

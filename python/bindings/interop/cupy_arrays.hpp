@@ -6,6 +6,7 @@
 #include "bindings/base/errors.hpp"
 #include "bindings/interop/attributes.hpp"
 #include "interop/consumer.hpp"
+#include "tenure/data_type.hpp"
 
 namespace tenure::python {
 
@@ -16,6 +17,8 @@ inline bool is_cupy_array(nb::handle object) noexcept {
 // Returns the address of an array that is on `device`, and dense in C's or Fortran's order. Returns zero for
 // any other.
 CUdeviceptr plain_cupy_address(nb::handle array, int device);
+// Returns the type of the elements, if they are plain numbers.
+std::optional<DataType> plain_cupy_type(nb::handle array);
 // Holds the block of memory that the array is in. CuPy's pool reuses a block in the order of the stream that
 // allocated it, which we cannot know, so that is needed on CuPy's current stream too.
 void hold_cupy_memory(nb::handle array, detail::ArrayConsumer& consumer);

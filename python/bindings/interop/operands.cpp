@@ -15,6 +15,12 @@ namespace {
 // The driver queues only so many launches, so smaller arrays cannot add up to much.
 constexpr std::size_t kSmallestCountedArray = std::size_t{64} << 10;
 
+Argument array_argument(CUdeviceptr address, DataType type) {
+  Argument argument(reinterpret_cast<const void*>(address));
+  argument.element_type = type;
+  return argument;
+}
+
 }  // namespace
 
 CUstream Operands::current_stream_of(const DLPackExchangeAPI& producer, int device) {
@@ -33,45 +39,47 @@ bool Operands::may_borrow_from(const DLPackExchangeAPI& producer, int device) {
   return *may_borrow_;
 }
 
-const void* Operands::borrow(nb::handle object) {
-  if (!consumer_.has_stream()) return nullptr;
+std::optional<Argument> Operands::borrow(nb::handle object) {
+  if (!consumer_.has_stream()) return std::nullopt;
   if (const DLPackExchangeAPI* producer = known_exchange(Py_TYPE(object.ptr())))
     return borrow_exchanged(*producer, object);
-  return is_cupy_array(object) ? borrow_from_cupy(object) : nullptr;
+  return is_cupy_array(object) ? borrow_from_cupy(object) : std::nullopt;
 }
 
-const void* Operands::borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
-  if (producer.dltensor_from_py_object_no_sync == nullptr) return nullptr;
+std::optional<Argument> Operands::borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
+  if (producer.dltensor_from_py_object_no_sync == nullptr) return std::nullopt;
   DLTensor tensor;
   check_exchange(producer.dltensor_from_py_object_no_sync(object.ptr(), &tensor));
   const int device = tensor.device.device_id;
-  const CUdeviceptr address = address_of(tensor);
+  const CUdeviceptr address = detail::address_of(tensor);
   if (tensor.device.device_type != kDLCUDA || device != consumer_.device() || address == 0 ||
       !is_dense(shape_of(tensor), strides_of(tensor)))
-    return nullptr;
+    return std::nullopt;
 
   if (is_torch_tensor(object)) {
     refuse_lazy_negation(object);
     CUstream current = current_stream_of(producer, device);
-    if (!torch_.protect(object, {address, device}, current, consumer_)) return nullptr;
+    if (!torch_.protect(object, {address, device}, current, consumer_)) return std::nullopt;
     consumer_.follow(current, device);
   } else if (is_cupy_array(object)) {
     return borrow_from_cupy(object);
   } else if (!may_borrow_from(producer, device)) {
-    return nullptr;
+    return std::nullopt;
   }
   if (tensor.dtype.code == kDLComplex) [[unlikely]]
     refuse_lazy_conjugate(object);
-  return reinterpret_cast<const void*>(address);
+  return array_argument(
+      address, {static_cast<DataType::Code>(tensor.dtype.code), tensor.dtype.bits, tensor.dtype.lanes});
 }
 
-const void* Operands::borrow_from_cupy(nb::handle array) {
+std::optional<Argument> Operands::borrow_from_cupy(nb::handle array) {
   const int device = *consumer_.device();
   const CUdeviceptr address = plain_cupy_address(array, device);
-  if (address == 0 || consumer_.is_capturing()) return nullptr;
+  const std::optional<DataType> type = plain_cupy_type(array);
+  if (address == 0 || !type || consumer_.is_capturing()) return std::nullopt;
   hold_cupy_memory(array, consumer_);
   if (!std::exchange(follows_cupy_, true)) consumer_.follow(current_cupy_stream(device), device);
-  return reinterpret_cast<const void*>(address);
+  return array_argument(address, *type);
 }
 
 std::optional<StridedView> Operands::import(nb::handle object) {
@@ -123,7 +131,7 @@ Buffer Operands::secure(nb::handle object, const Taken& taken) {
   } else if (is_cupy_array(object) && !consumer_.is_capturing()) {
     hold_cupy_memory(object, consumer_);
     return without_owner();
-  } else if (borrow(object) != nullptr) {
+  } else if (borrow(object)) {
     return without_owner();
   }
   if (memory.size() >= kSmallestCountedArray && !consumer_.is_capturing()) {
@@ -134,12 +142,16 @@ Buffer Operands::secure(nb::handle object, const Taken& taken) {
   return memory;
 }
 
-std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::string()> takes) {
+std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::string()> takes,
+                                           bool allows_gaps) {
   const std::optional<Taken> taken = take(object);
   if (!taken) return std::nullopt;
   const StridedView& view = taken->view;
   const auto given = [&] { return cat(takes(), ", but was given "); };
-  if (!view.is_dense()) throw std::invalid_argument(given() + describe_gaps(view.shape(), view.strides()));
+  if (!view.is_dense() && !allows_gaps) {
+    throw std::invalid_argument(cat(given(), describe_gaps(view.shape(), view.strides()),
+                                    ". If the kernel knows the strides, pass tenure.allow_gaps(array)"));
+  }
 
   const auto [kind, device] = view.residence();
   const std::optional<int> own = consumer_.device();
@@ -154,7 +166,10 @@ std::optional<Argument> Operands::argument(nb::handle object, FunctionRef<std::s
   }
   const Buffer memory = secure(object, *taken);
   hold(memory);
-  return memory.as_argument();
+  Argument argument = argument_for(view);
+  argument.resource = memory.as_argument().resource;
+  argument.is_buffer = false;  // The launch need not ask again whether it can reach the memory.
+  return argument;
 }
 
 Buffer Operands::to_buffer(nb::handle object, const char* what, bool written) {

@@ -30,10 +30,10 @@ class Operands {
 
   // Returns a kernel's pointer argument, which is valid while the Operands last, or no argument if `object`
   // is not an array. `takes` describes the parameter in errors.
-  std::optional<Argument> argument(nb::handle object, detail::FunctionRef<std::string()> takes);
-  // Returns the array's address if it needs no Buffer and its type has been seen before. Otherwise it returns
-  // null.
-  const void* borrow(nb::handle object);
+  std::optional<Argument> argument(nb::handle object, detail::FunctionRef<std::string()> takes,
+                                   bool allows_gaps);
+  // Returns the array as an argument if it needs no Buffer and its type has been seen before.
+  std::optional<Argument> borrow(nb::handle object);
   void hold(Handle handle) { held_.push_back(std::move(handle)); }
 
  private:
@@ -48,8 +48,8 @@ class Operands {
   // Returns the buffer to give to the work, for a dense view.
   Buffer secure(nb::handle object, const Taken& taken);
   bool protect_tensor(nb::handle tensor, const StridedView& view);
-  const void* borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
-  const void* borrow_from_cupy(nb::handle array);
+  std::optional<Argument> borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
+  std::optional<Argument> borrow_from_cupy(nb::handle array);
   CUstream current_stream_of(const DLPackExchangeAPI& producer, int device);
   bool may_borrow_from(const DLPackExchangeAPI& producer, int device);
 

@@ -100,14 +100,15 @@ FillPattern::FillPattern(nb::handle value) {
   if (PyObject_CheckBuffer(value.ptr()) == 0)
     throw_wrong_type("the value to fill with", "an int or bytes-like", value);
   // The size is checked before anything is copied, since a large array is easily given here by mistake.
-  const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
-  if (!view.is_valid()) throw nb::python_error();
-  Py_buffer* pattern = PyMemoryView_GET_BUFFER(view.ptr());
+  // The format is not asked for, since the types of NumPy's extensions, such as bfloat16, have none.
+  Py_buffer view;
+  if (PyObject_GetBuffer(value.ptr(), &view, PyBUF_INDIRECT) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> pattern(&view, PyBuffer_Release);
   size_ = pattern->len;
   if (size_ != 1 && size_ != 2 && size_ != 4) {
     throw std::invalid_argument(cat("the value to fill with must have 1, 2 or 4 bytes, not ", size_));
   }
-  if (PyBuffer_ToContiguous(bytes_.data(), pattern, pattern->len, 'C') != 0) throw nb::python_error();
+  if (PyBuffer_ToContiguous(bytes_.data(), &view, pattern->len, 'C') != 0) throw nb::python_error();
 }
 
 void bind_buffer(nb::module_& module) {

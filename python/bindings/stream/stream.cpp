@@ -1,6 +1,7 @@
 // Binds streams and events.
 #include <nanobind/stl/string.h>
 
+#include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/streams.hpp"
@@ -84,6 +85,8 @@ StreamOptions to_stream_options(StreamOptionsLike value) {
   if (!priority.is_none() && !nb::try_cast(priority, result.priority.emplace())) {
     throw_wrong_type("priority", "an integer or None", priority);
   }
+  const nb::object name = options.attr("name");
+  if (!name.is_none()) result.name = to_bytes(name, "a stream's name");
   return result;
 }
 

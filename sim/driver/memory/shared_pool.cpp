@@ -6,7 +6,7 @@
 namespace sim {
 namespace {
 
-constexpr const char* file_name = "tenure-sim-pool";
+constexpr const char* pool_file_name = "tenure-sim-pool";
 
 struct Header {
   CUmemPoolProps properties;
@@ -27,7 +27,7 @@ Header& header_in(const Storage& storage) { return *reinterpret_cast<Header*>(st
 class ExportingPool : public Pool {
  public:
   explicit ExportingPool(const CUmemPoolProps& properties)
-      : Pool(properties), file(file_name, reservation_step + capacity()) {
+      : Pool(properties), file(pool_file_name, reservation_step + capacity()) {
     open_arena(std::make_shared<Storage>(file), reservation_step);
     header_in(*arena_->storage).properties = properties;
   }
@@ -138,7 +138,7 @@ CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool* handle, void* descript
   return api([&] {
     auto& result = arg(handle);
     check_handle_type(type, flags);
-    const SharedFile file = SharedFile::adopt(descriptor, file_name);
+    const SharedFile file = SharedFile::adopt(descriptor, pool_file_name);
     require(file.size() > reservation_step, "the pool's file is damaged");
     result = publish<Pool>(std::make_shared<ImportedPool>(std::make_shared<Storage>(file), file.identity()));
   });
