@@ -39,7 +39,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 configure = cmake -S . --log-level=WARNING -DPython_EXECUTABLE=$(python) \
-  -DTENURE_PRECOMPILE_HEADERS=ON -DTENURE_GTEST_SOURCE="$(GTEST_SOURCE)" $(CMAKE_ARGS)
+  -DTENURE_PRECOMPILE_HEADERS=ON -DTENURE_UNITY_BUILD=ON -DTENURE_GTEST_SOURCE="$(GTEST_SOURCE)" $(CMAKE_ARGS)
 built_python = PYTHONPATH="$(build)$${PYTHONPATH:+:$$PYTHONPATH}" $(python)
 choose_driver = export TENURE_DRIVER=$${TENURE_DRIVER:-$$( \
   $(built_python) -c 'import tenure; tenure.Device(0)' 2>/dev/null && echo cuda || echo sim)}; \
@@ -133,10 +133,10 @@ format-check: $(call needs,lint)
 types: $(call needs,lint) $(call needs,test) build
 	MYPYPATH="$(build)" mypy --cache-dir "$(build)/mypy"
 
-# Configured but never built. Without precompiled headers, it also finds the includes that a file lacks.
+# Configured but never built. It takes each file alone, so it also finds the includes that a file lacks.
 tidy: $(call needs,lint) $(call needs,test)
 	@$(configure) -B "$(build)/tidy" -DTENURE_BUILD_PYTHON=ON -DTENURE_BUILD_TESTS=ON -DTENURE_BUILD_BENCH=ON \
-	  -DTENURE_PRECOMPILE_HEADERS=OFF
+	  -DTENURE_PRECOMPILE_HEADERS=OFF -DTENURE_UNITY_BUILD=OFF
 	@$(cpp_files) | grep -z '\.cpp$$' | xargs -0 -n 8 -P $(JOBS) clang-tidy -p "$(build)/tidy" --quiet
 
 mpi: $(call needs,mpi) build
