@@ -3,23 +3,23 @@
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy
 
 import tenure
+from bench import batching_cpp as cpp
 from bench import peers, work
+from bench.batching_cpp import BLOCK, SOURCE, UNKNOWNS, check_solution
 from bench.cublas import Cublas
-from bench.timing import Row, Stopwatch
+from bench.timing import Contender, Row, Stopwatch
 from bench.transformer import model
 from bench.transformer.backends import CoreBackend
 from bench.transformer.decoder import Decoder
 from bench.work import Launch
 
-SOURCE = Path(__file__).with_suffix(".cu").read_text()
 PERIODS = (3, 17, 88, 300)
-UNKNOWNS, BLOCK = 1024, 256
 
 
 def loops(random: Random, count: int) -> list[Launch]:
@@ -42,7 +42,7 @@ class Launcher:
     """Launches on a stream of its own, which batches or does not."""
 
     def __init__(self, batch: bool) -> None:
-        self.core, self.batch = peers.get("Tenure"), batch
+        self.core = peers.get("Tenure")
         self.stream = self.core.device.create_stream(options={"batch": batch})
 
     def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
@@ -132,79 +132,83 @@ class ConjugateGradients:
             self.solve()
         x = self.vectors[0].copy_to(self.solution, stream=self.stream)
         self.stream.sync()
-        padded = numpy.pad(x, 1)
-        # For this matrix, each iteration shrinks the error by a fifth at least.
-        bound = max(20 * 0.8**self.iterations, 1e-9)
-        if not abs(2.1 * x - padded[:-2] - padded[2:] - 1).max() < bound:
-            raise AssertionError("the solution is wrong")
+        check_solution(x, self.iterations)
 
 
 def decoder(shape: model.Shape, batch: bool, use_graph: bool) -> Decoder:
     return Decoder(CoreBackend("Tenure", batch=batch), shape, use_cublas=False, use_graph=use_graph)
 
 
+Maker = Callable[[], Contender]
+
+
+def in_both(
+    name: str, title: str, in_python: dict[str, Maker], in_cpp: dict[str, Maker], **fields: Any
+) -> Iterator[Row]:
+    """The same row from Python and from C++. The last contender is the baseline."""
+    for suffix, where, contenders in (("", "", in_python), ("-cpp", ", from C++", in_cpp)):
+        yield Row(
+            f"batch-{name}{suffix}",
+            title + where,
+            contenders,
+            list(contenders)[-1],
+            shown="completion",
+            **fields,
+        )
+
+
 def rows(small: bool) -> Iterator[Row]:
     scale = 25 if small else 1
-    shape, iterations = model.SMALL if small else model.Shape(), 150 // scale
-    in_c = {"C": partial(peers.method, "C", "launch")}
-    subjects = {
-        "": {"Tenure": partial(launching, True), "unbatched": partial(launching, False), **in_c},
-        "-cpp": {"Tenure C++": partial(peers.method, "Tenure C++", "launch_batched"), **in_c},
-    }
-    row = partial(Row, shown="completion", most_rounds=21)
-    count = 4800 // scale
+    count, in_c = 4800 // scale, partial(peers.method, "C", "launch")
     for name, title, draw in (
-        ("batch-loop", "batched loops of 3 to 300 launches", loops),
-        ("batch-random", "batched launches that never repeat", work.launches),
+        ("loop", "batched loops of 3 to 300 launches", loops),
+        ("random", "batched launches that never repeat", work.launches),
     ):
-        for suffix, contenders in subjects.items():
-            yield row(
-                name + suffix,
-                title + (", from C++" if suffix else ""),
-                contenders,
-                "C",
-                partial(draw, count=count),
-                count,
-            )
-    contenders = {
-        "Tenure": partial(decoder, shape, True, False),
-        "unbatched": partial(decoder, shape, False, False),
-        "its graph": partial(decoder, shape, False, True),
-    }
-    yield row(
-        "batch-transformer",
+        yield from in_both(
+            name,
+            title,
+            {"Tenure": partial(launching, True), "unbatched": partial(launching, False), "C": in_c},
+            {"Tenure C++": cpp.launching, "C": in_c},
+            draw_work=partial(draw, count=count),
+            operations=count,
+            most_rounds=15,
+        )
+
+    shape = model.SMALL if small else model.Shape()
+    batched, unbatched, graph = (
+        partial(decoder, shape, *form) for form in ((True, False), (False, False), (False, True))
+    )
+    yield from in_both(
+        "transformer",
         "a transformer's token, batched",
-        contenders,
-        "its graph",
+        {"Tenure": batched, "unbatched": unbatched, "its graph": graph},
+        {"Tenure C++": partial(cpp.decoder, shape), "its graph": graph},
         operations=shape.tokens,
         most_rounds=11,
     )
-    contenders = {
-        "Tenure": partial(ConjugateGradients, iterations, False),
-        "its graph": partial(ConjugateGradients, iterations, True),
-    }
-    yield row("batch-solver", "conjugate gradients, 451 launches, batched", contenders, "its graph")
+
+    iterations = 150 // scale
+    batched, graph = (partial(ConjugateGradients, iterations, as_graph) for as_graph in (False, True))
+    yield from in_both(
+        "solver",
+        "conjugate gradients, 451 launches, batched",
+        {"Tenure": batched, "its graph": graph},
+        {"Tenure C++": partial(cpp.solver, iterations), "its graph": graph},
+    )
+
     count = 200 // scale
-    for name, title, make, draw in (
-        (
-            "batch-sync",
-            "batched, with sync() after each 1 to 3 launches",
-            synchronizing,
-            partial(groups, count=count),
-        ),
-        (
-            "batch-cublas",
-            "batched, with cuBLAS after each 1 to 3 launches",
-            with_cublas,
-            partial(groups, count=count),
-        ),
-        ("batch-long", "batched kernels of 50 µs", long_kernels, lambda _: count),
+    few = partial(groups, count=count)
+    for name, title, in_python, in_cpp, draw_work in (
+        ("sync", "batched, with sync() after each 1 to 3 launches", synchronizing, cpp.synchronizing, few),
+        ("cublas", "batched, with cuBLAS after each 1 to 3 launches", with_cublas, cpp.with_cublas, few),
+        ("long", "batched kernels of 50 µs", long_kernels, cpp.long_kernels, lambda _: count),
     ):
-        yield row(
+        yield from in_both(
             name,
             title,
-            {"Tenure": partial(make, True), "unbatched": partial(make, False)},
-            "unbatched",
-            draw,
-            count,
+            {"Tenure": partial(in_python, True), "unbatched": partial(in_python, False)},
+            {"Tenure C++": partial(in_cpp, True), "unbatched": partial(in_cpp, False)},
+            draw_work=draw_work,
+            operations=count,
+            most_rounds=15,
         )

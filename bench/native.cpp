@@ -17,14 +17,6 @@ constexpr int kElements = 256;
 constexpr int kThreads = 8;
 constexpr int kLive = 32;
 
-struct Launch {
-  int kernel;
-  unsigned block;
-  int out, x, y;
-  float a;
-  int n;
-};
-
 struct Record {
   int slot, stream;
 };
@@ -32,8 +24,6 @@ struct Record {
 struct Allocation {
   int slot, size;
 };
-
-using Launches = std::span<const Launch>;
 
 // The objects of the C++ loops.
 struct TenureObjects {
@@ -90,13 +80,7 @@ void launch_in_c(Launches launches, int stream) {
   }
 }
 
-void launch_in_cpp(Launches launches, int stream) {
-  const std::vector<tenure::Buffer>& buffers = cpp->buffers;
-  for (const Launch& launch : launches) {
-    tenure::launch(cpp->streams[stream], {.grid = 1, .block = launch.block}, cpp->kernels[launch.kernel],
-                   buffers[launch.out], buffers[launch.x], buffers[launch.y], launch.a, launch.n);
-  }
-}
+void launch_on_stream(Launches launches, int stream) { launch_in_cpp(launches, cpp->streams[stream]); }
 
 // Each thread has a stream and a share of the launches. The kernels and the buffers are common to all.
 void launch_on_threads(Launches launches, void (*launch)(Launches, int)) {
@@ -131,6 +115,14 @@ void define_chain(Launches launches) {
 
 const tenure::ObjectCode& code() { return cpp->code; }
 
+void launch_in_cpp(Launches launches, const tenure::Stream& stream) {
+  const std::vector<tenure::Buffer>& buffers = cpp->buffers;
+  for (const Launch& launch : launches) {
+    tenure::launch(stream, {.grid = 1, .block = launch.block}, cpp->kernels[launch.kernel],
+                   buffers[launch.out], buffers[launch.x], buffers[launch.y], launch.a, launch.n);
+  }
+}
+
 extern "C" {
 
 Error bench_open(const char* source) {
@@ -141,18 +133,11 @@ Error bench_open(const char* source) {
 }
 
 Error cpp_launch(const Launch* launches, int count) {
-  return error_of([&] { launch_in_cpp(Launches(launches, count), 0); });
-}
-
-Error cpp_launch_batched(const Launch* launches, int count) {
-  return error_of([&] {
-    const tenure::BatchScope scope = cpp->streams[1].batch();
-    launch_in_cpp(Launches(launches, count), 1);
-  });
+  return error_of([&] { launch_on_stream(Launches(launches, count), 0); });
 }
 
 Error cpp_launch_threads(const Launch* launches, int count) {
-  return error_of([&] { launch_on_threads(Launches(launches, count), launch_in_cpp); });
+  return error_of([&] { launch_on_threads(Launches(launches, count), launch_on_stream); });
 }
 
 Error cpp_sync() {

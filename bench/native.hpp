@@ -5,6 +5,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -46,5 +47,17 @@ Error error_of(Action action) {
 
 // bench/kernels.cu, once bench_open has run.
 const tenure::ObjectCode& code();
+
+// It is work.py's Launch.
+struct Launch {
+  int kernel;
+  unsigned block;
+  int out, x, y;
+  float a;
+  int n;
+};
+using Launches = std::span<const Launch>;
+
+void launch_in_cpp(Launches launches, const tenure::Stream& stream);
 
 }  // namespace bench

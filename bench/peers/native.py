@@ -50,9 +50,6 @@ class Cpp:
     def launch(self, launches: list[Launch], timed: Stopwatch) -> None:
         time_loop("cpp_launch", "cpp_sync", pack(launches, LAUNCH), timed)
 
-    def launch_batched(self, launches: list[Launch], timed: Stopwatch) -> None:
-        time_loop("cpp_launch_batched", "cpp_sync", pack(launches, LAUNCH), timed)
-
     def launch_threads(self, launches: list[Launch], timed: Stopwatch) -> None:
         time_loop("cpp_launch_threads", "cpp_sync", pack(launches, LAUNCH), timed)
 

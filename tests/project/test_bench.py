@@ -26,6 +26,8 @@ def test_the_chosen_rows_run_and_are_printed_as_tables(tmp_path):
         "allocate",
         "transformer",
         "transformer-graph",
+        "batch-loop",
+        "batch-sync",
     ]
     options = ["--small", "--alone", "--rounds=2", f"--out={tmp_path}"]
     output = run(sys.executable, "-m", "bench", *options, *chosen, cwd=ROOT)
