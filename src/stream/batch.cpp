@@ -1,7 +1,6 @@
 #include "stream/batch.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <optional>
 #include <string_view>
@@ -17,8 +16,6 @@ using Verdict = BatchAdmission::Verdict;
 
 // Fewer steps than this gain next to nothing from a graph.
 constexpr std::size_t kShortestChain = 4;
-// A sequence that is new goes through chains of at most this length, which serve any kernels.
-constexpr std::size_t kLongestSharedChain = 16;
 
 constinit std::atomic<std::uint64_t> g_code_epoch{0};
 
@@ -31,10 +28,10 @@ bool launches_block() {
   return blocking;
 }
 
-std::uint64_t key_of(std::span<const BatchStep> steps, std::uint64_t seed,
-                     std::uint64_t (BatchStep::*part)() const noexcept) {
-  for (const BatchStep& step : steps) seed = mix_hash(seed, (step.*part)());
-  return seed;
+std::uint64_t key_of(std::span<const BatchStep> steps) {
+  std::uint64_t key = 0;
+  for (const BatchStep& step : steps) key = mix_hash(key, step.identity());
+  return key;
 }
 
 }  // namespace
@@ -89,7 +86,14 @@ void Batch::hold(const Operation& operation) {
   numbers_[count_++] = timeline_.numbered();
   mark_held();
   if (count_ == 1) BatchTimer::get().note_held();
-  if (count_ == kLongestChain) issue_first(choose_cut());
+  if (count_ < next_chain_) return;
+  issue_first(count_ == kLongestChain ? choose_cut() : count_);
+  next_chain_ = std::min(2 * next_chain_, kLongestChain);
+}
+
+void Batch::issue_all() noexcept {
+  issue_first(count_);
+  next_chain_ = kFirstChain;
 }
 
 // A cut after a fixed count would fall elsewhere in each round of a loop, and so need a chain for each phase.
@@ -100,8 +104,7 @@ std::size_t Batch::choose_cut() const noexcept {
   std::size_t best = count_;
   std::uint64_t lowest = ~std::uint64_t{0};
   for (std::size_t cut = count_; cut >= count_ / 2; --cut) {
-    const std::uint64_t hash =
-        key_of(std::span(steps_).subspan(cut - kContext, kContext), 0, &BatchStep::identity);
+    const std::uint64_t hash = key_of(std::span(steps_).subspan(cut - kContext, kContext));
     if (hash >= lowest) continue;
     lowest = hash;
     best = cut;
@@ -130,8 +133,8 @@ void Batch::issue_first(std::size_t count) noexcept {
   is_empty() ? (void)timeline_.mark_issued() : mark_held();
 }
 
-// The best chain has the same kernels in the same order. Failing that, patching whole nodes of a chain that
-// has only the right types is still quicker than direct launches.
+// The best chain has the same kernels in the same order. Failing that, giving every node of a chain another
+// kernel is still quicker than direct launches, so each run of launches takes the one chain of its length.
 void Batch::issue_run(std::span<const BatchStep> steps) {
   std::optional<DriverScope> scope;
   try {
@@ -142,16 +145,17 @@ void Batch::issue_run(std::span<const BatchStep> steps) {
   const auto launch = [&](std::span<const BatchStep> part, std::uint64_t key) {
     return graphs_.launch(key, part, stream_);
   };
-  const Result whole = launch(steps, key_of(steps, 0, &BatchStep::identity));
+  const Result whole = launch(steps, key_of(steps));
   if (whole == Result::launched) return;
   if (whole == Result::refused) return issue_directly(steps, counters_.direct.refused);
-  while (steps.size() >= kShortestChain) {
-    const auto part = steps.first(std::min(std::bit_floor(steps.size()), kLongestSharedChain));
-    if (const Result result = launch(part, key_of(part, 1, &BatchStep::type)); result != Result::launched)
+  while (!steps.empty()) {
+    const std::size_t launches = std::ranges::find_if_not(steps, &BatchStep::is_launch) - steps.begin();
+    const auto part = steps.first(std::max<std::size_t>(launches, 1));
+    if (const Result result = launches < kShortestChain ? Result::no_graph : launch(part, launches);
+        result != Result::launched)
       issue_directly(part, result == Result::refused ? counters_.direct.refused : counters_.direct.no_graph);
     steps = steps.subspan(part.size());
   }
-  issue_directly(steps, counters_.direct.no_graph);
 }
 
 void Batch::issue_directly(std::span<const BatchStep> steps, std::uint64_t& reason) noexcept {

@@ -35,7 +35,7 @@ class Batch {
   void note_accepted(const op::Launch& launch) noexcept { admission_.note_accepted(launch); }
   // Holds the operation that has the timeline's latest number, and issues a chain if there is enough for one.
   void hold(const Operation& operation);
-  void issue_all() noexcept { issue_first(count_); }
+  void issue_all() noexcept;
   bool is_empty() const noexcept { return count_ == 0; }
   // Tells the timeline that all it has numbered is in order, though the driver lacks what is held.
   void mark_held() noexcept { timeline_.mark_held(numbers_.front() - 1); }
@@ -46,6 +46,9 @@ class Batch {
   const BatchCounters& counters() const noexcept { return counters_; }
 
  private:
+  // The device may be idle once all has been issued. So the next chain is short, and each runs while the host
+  // fills a longer one.
+  static constexpr std::size_t kFirstChain = 8;
   static constexpr std::size_t kLongestChain = 64;
 
   void forget_changed_code() noexcept;
@@ -62,6 +65,7 @@ class Batch {
   std::size_t scopes_ = 0;
   std::size_t promises_ = 0;  // How many of the scopes have BatchOptions::will_flush.
   std::uint64_t code_epoch_ = 0;
+  std::size_t next_chain_ = kFirstChain;  // How many steps are held before some are issued.
 
   // The first count_ of each are held. The steps past those keep their memory for reuse.
   std::size_t count_ = 0;

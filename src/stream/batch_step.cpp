@@ -6,7 +6,7 @@ namespace tenure::detail {
 
 void BatchStep::assign(const Operation& operation) {
   if (const auto* given = std::get_if<op::Launch>(&operation.what)) {
-    Launch& launch = what_.index() == 0 ? std::get<Launch>(what_) : what_.emplace<Launch>();
+    Launch& launch = is_launch() ? std::get<Launch>(what_) : what_.emplace<Launch>();
     const CUlaunchConfig& config = *given->config;
     launch.function = given->function;
     launch.kernel = given->kernel;
@@ -42,7 +42,7 @@ void** BatchStep::point_into(const Launch& launch, Pointers& pointers) {
 void BatchStep::issue_directly(ContextState& context, CUstream stream) const {
   // Unlike a launch, a fill and a copy need the context to be current.
   std::optional<DriverScope> scope;
-  if (!std::holds_alternative<Launch>(what_)) scope.emplace(&context);
+  if (!is_launch()) scope.emplace(&context);
   if (const auto* fill = std::get_if<op::Fill>(&what_)) return Operation{*fill}.issue(context, stream);
   if (const auto* copy = std::get_if<op::Copy>(&what_)) return Operation{*copy}.issue(context, stream);
   const auto& launch = std::get<Launch>(what_);

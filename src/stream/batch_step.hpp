@@ -15,6 +15,7 @@ class BatchStep {
   // Reuses the memory that the step has, so that holding an operation seldom allocates.
   void assign(const Operation& operation);
 
+  bool is_launch() const noexcept { return std::holds_alternative<Launch>(what_); }
   // Steps of one type can be the same node of a graph.
   std::uint64_t type() const noexcept;
   // Steps of one identity differ only in what is cheap to patch.
