@@ -176,8 +176,12 @@ def drain(rig):
     return tenure.drain
 
 
-def drain_pinned_memory(rig):
-    rig.pinned()
+def memory_whose_free_stalls():
+    return tenure.LegacyManagedMemoryResource().allocate(64)
+
+
+def drain_a_free_that_stalls(_):
+    memory_whose_free_stalls()
     return tenure.drain
 
 
@@ -188,9 +192,9 @@ WAITS = {
     "blocking event": lambda rig: rig.b.record(options={"blocking_sync": True}).sync,
     "device": lambda rig: rig.device.sync,
     "drain": drain,
-    "drain of pinned memory": drain_pinned_memory,
+    "drain of a free that stalls": drain_a_free_that_stalls,
     "close": close_and_wait,
-    "close of idle pinned memory": lambda rig: functools.partial(rig.pinned().close, wait=True),
+    "close with a free that stalls": lambda _: functools.partial(memory_whose_free_stalls().close, wait=True),
     "allocation": run_out_of_memory,
 }
 
