@@ -95,7 +95,7 @@ def main() -> None:
     if "memory" in options.rows:
         start = time.perf_counter()
         try:
-            results["memory"] = memory.measure(options.small, options.alone)
+            results["memory"] = memory.measure(options.small, options.alone, results["failures"])
         except Exception as error:
             results["failures"].append(f"memory: {timing.describe_failure(error)}")
         save("memory", start)

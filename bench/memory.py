@@ -15,7 +15,7 @@ from random import Random
 from typing import Any
 
 from bench import transformer, work
-from bench.timing import Stopwatch
+from bench.timing import Stopwatch, describe_failure
 from bench.work import MEBIBYTE
 
 MODULES = {"Tenure": "tenure", "CuPy": "cupy", "torch": "torch"}
@@ -30,7 +30,7 @@ class TenureLibrary:
         self.api, self.device = tenure, tenure.Device()
         self.device.set_current()
         self.stream, self.pinned = self.device.create_stream(), tenure.LegacyPinnedMemoryResource()
-        self.sync, self.empty = self.stream.sync, tenure.drain
+        self.sync = self.stream.sync
         kernel = tenure.Program(TOUCH, "c++").compile("cubin").get_kernel("touch")
         self.touch = partial(tenure.launch, self.stream, tenure.LaunchConfig(grid=1, block=1), kernel)
 
@@ -43,8 +43,13 @@ class TenureLibrary:
         target[:size].copy_from(self.pinned.allocate(size), stream=self.stream)
 
     def reserved(self, pinned: bool) -> int:
+        """The pinned row's device memory never changes, and no other row gives any back."""
         on_device = self.device.memory_resource.attributes.reserved_mem_current
-        return self.api.memory_stats().reserved - on_device if pinned else on_device
+        return self.api.memory_stats().peak_reserved - on_device if pinned else on_device
+
+    def empty(self) -> None:
+        self.api.drain()
+        self.api.reset_memory_peaks()
 
 
 class CuPyLibrary:
@@ -140,8 +145,8 @@ def tokens(name: str, small: bool) -> float:
     return watch.seconds["completion"][-1] / shape.tokens
 
 
-def measure_library(name: str, small: bool) -> dict[str, dict[str, float]]:
-    """No library gives memory back while it is busy, so what it has after a row is that row's peak."""
+def measure_library(name: str, small: bool) -> dict[str, dict[str, float] | str]:
+    """Each row's figures or its failure. What a library has just after a row is that row's peak."""
     library = LIBRARIES[name]()
     count, unit = (50, MEBIBYTE // 256) if small else (2000, MEBIBYTE)
     rows: dict[str, Callable[[], float]] = {
@@ -154,16 +159,20 @@ def measure_library(name: str, small: bool) -> dict[str, dict[str, float]]:
         rows["pinned, 1 to 8 MiB, each copied and dropped"] = lambda: uploads(library, 32, unit, 8 * unit)
     if name != "torch":
         rows["a transformer's token"] = lambda: tokens(name, small)
-    results = {}
+    results: dict[str, dict[str, float] | str] = {}
     for title, run in rows.items():
         library.empty()
-        results[title] = {"seconds": run(), "bytes": library.reserved(title.startswith("pinned"))}
+        try:
+            results[title] = {"seconds": run(), "bytes": library.reserved(title.startswith("pinned"))}
+        except Exception as error:
+            results[title] = describe_failure(error)
     return results
 
 
 def measure_scale(buffers: int, stream_count: int, count: int) -> float:
-    """Tenure's time to replace a random one of that many small buffers, on a random one of the streams."""
+    """Tenure's time to replace one of 100 small buffers among that many, on a random one of the streams."""
     library = TenureLibrary()
+    library.empty()
     allocate = library.device.memory_resource.allocate
     streams = [library.device.create_stream() for _ in range(stream_count)]
     live = [allocate(256, stream=streams[index % stream_count]) for index in range(buffers)]
@@ -181,15 +190,18 @@ def measure_scale(buffers: int, stream_count: int, count: int) -> float:
     return median_seconds(library, draw, run)
 
 
-def measure(small: bool, alone: bool) -> dict[str, Any]:
+def measure(small: bool, alone: bool, failures: list[str]) -> dict[str, Any]:
     """By row, each library's seconds and peak bytes; and Tenure's seconds at several scales."""
     rows: dict[str, dict[str, Any]] = {}
     for name, module in MODULES.items():
         if name != "Tenure" and (alone or util.find_spec(module) is None):
             continue
-        output = subprocess.check_output([sys.executable, "-m", __name__, name, *["--small"] * small])
-        for title, result in json.loads(output).items():
-            rows.setdefault(title, {})[name] = result
+        command = [sys.executable, "-m", __name__, name, *["--small"] * small]
+        for title, result in json.loads(subprocess.check_output(command)).items():
+            if isinstance(result, str):
+                failures.append(f"{title}, {name}: {result}")
+            elif name == "Tenure" or title in rows:
+                rows.setdefault(title, {})[name] = result
     shapes = [(100, 1), (200, 4)] if small else [(100, 1), (1_000_000, 1), (100, 16), (100, 256)]
     scales = [(*shape, measure_scale(*shape, 20 if small else 5000)) for shape in shapes]
     return {"rows": rows, "scales": scales}

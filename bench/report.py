@@ -82,14 +82,16 @@ def memory_tables(memory: Results) -> str:
             f"{name} {duration(one['seconds'])} ({ratio_text(ours['seconds'] / one['seconds'])} ×)"
             for name, one in others.items()
         )
-        sizes = (f"{name} {one['bytes'] >> 20:,} MiB" for name, one in by_name.items())
-        return [title, duration(ours["seconds"]), ", ".join(times), ", ".join(sizes)]
+        sizes = ", ".join(f"{name} {one['bytes'] / 2**20:,.0f} MiB" for name, one in by_name.items())
+        if others:
+            sizes += f" ({ratio_text(ours['bytes'] / min(one['bytes'] for one in others.values()))} ×)"
+        return [title, duration(ours["seconds"]), ", ".join(times), sizes]
 
     rows = [cells(*row) for row in memory["rows"].items()]
     scales = [[f"{buffers:,}", str(streams), duration(time)] for buffers, streams, time in memory["scales"]]
     return "\n\n".join(
         [
-            table(["Work", "Tenure", "Others (our ratio)", "Peak reserved"], rows),
+            table(["Work", "Tenure", "Others (our ratio)", "Peak reserved (our ratio to the least)"], rows),
             table(["Live buffers", "Streams", "Time for one allocation"], scales),
         ]
     )

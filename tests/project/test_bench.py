@@ -30,8 +30,11 @@ def test_the_chosen_rows_run_and_are_printed_as_tables(tmp_path):
         "batch-sync",
     ]
     options = ["--small", "--alone", "--rounds=2", f"--out={tmp_path}"]
-    output = run(sys.executable, "-m", "bench", *options, *chosen, cwd=ROOT)
-    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    output = run(sys.executable, "-m", "bench", *options, *chosen, "memory", cwd=ROOT)
+    results = json.loads((tmp_path / "results.json").read_text())
+    rows, memory = results["rows"], results["memory"]["rows"]
+    assert len(memory) == 6
+    assert all(row["Tenure"]["bytes"] > 0 and f"| {title} |" in output for title, row in memory.items())
     assert [row["name"] for row in rows] == chosen
     assert all("Tenure" in row["seconds"] and f"| {row['title']} |" in output for row in rows)
 
