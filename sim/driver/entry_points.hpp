@@ -7,9 +7,9 @@ extern "C" {
 CUresult cuCtxCreate_v2(CUcontext* handle, unsigned flags, CUdevice device);
 CUresult tenureSimAttachPtx(const void* image, size_t size, const char* ptx);
 CUresult tenureSimMarkCached(CUdeviceptr address, CUstream stream, int cached);
-CUresult tenureSimNameAllocation(CUdeviceptr address, const char* name);
+CUresult tenureSimNameMemory(CUdeviceptr address, size_t size, const char* name);
 CUresult tenureSimRevealBookkeeping();
-CUresult tenureSimSetBookkeeping(int on);
+CUresult tenureSimSetBookkeeping(bool (*test)());
 CUresult tenureSimSetBounds(CUdeviceptr address, size_t size);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/interpreter.hpp"
 #include "base/text.hpp"
+#include "driver/bookkeeping.hpp"
 #include "driver/calling_thread.hpp"
 #include "driver/fault.hpp"
 #include "platform/fork.hpp"
@@ -78,6 +79,10 @@ DriverLibrary::DriverLibrary() {
   attach_ptx = typed<decltype(attach_ptx)>(find("tenureSimAttachPtx", kOldestDriver));
   mark_cached = typed<decltype(mark_cached)>(find("tenureSimMarkCached", kOldestDriver));
   set_bounds = typed<decltype(set_bounds)>(find("tenureSimSetBounds", kOldestDriver));
+  name_memory = typed<decltype(name_memory)>(find("tenureSimNameMemory", kOldestDriver));
+  reveal_bookkeeping = typed<decltype(reveal_bookkeeping)>(find("tenureSimRevealBookkeeping", kOldestDriver));
+  if (const auto set_test = typed<CUresult (*)(bool (*)())>(find("tenureSimSetBookkeeping", kOldestDriver)))
+    set_test(is_bookkeeping);
   locate_driver(entry);
 }
 

@@ -30,6 +30,8 @@ class DriverLibrary {
   CUresult (*attach_ptx)(const void* cubin, std::size_t size, const char* ptx) = nullptr;
   CUresult (*mark_cached)(CUdeviceptr address, CUstream stream, int cached) = nullptr;
   CUresult (*set_bounds)(CUdeviceptr address, std::size_t size) = nullptr;
+  CUresult (*name_memory)(CUdeviceptr address, std::size_t size, const char* name) = nullptr;
+  CUresult (*reveal_bookkeeping)() = nullptr;
 
  private:
   DriverLibrary();

@@ -1,5 +1,6 @@
 #include "interop/export.hpp"
 
+#include "driver/bookkeeping.hpp"
 #include "interop/export_record.hpp"
 #include "lifetime/indirect_uses.hpp"
 #include "stream/stream.hpp"
@@ -67,6 +68,7 @@ bool hand_over(const Buffer& memory, StreamImpl& consumer) {
     if (!timeline.is_capturing()) {
       pending = order_after(buffer->whole().uses(), consumer);
       pending |= order_after(indirect, consumer);
+      reveal_bookkeeping();
     } else if (consumer.has_handle(CU_STREAM_LEGACY)) {
       // The legacy stream is in no capture itself, but any call on it would break a blocking stream's
       // capture.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "driver/bookkeeping.hpp"
 #include "lifetime/cache.hpp"
 #include "lifetime/idle_watch.hpp"
 #include "lifetime/ledger.hpp"
@@ -365,6 +366,7 @@ void Reaper::drain() {
   }
   if (const auto hook = IdleWatch::trim_pools.load(); hook != nullptr && may_release())
     hook(kQueuedFreeLimit);
+  reveal_bookkeeping();
 }
 
 }  // namespace tenure::detail

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "base/wait.hpp"
 #include "base/warning.hpp"
+#include "driver/bookkeeping.hpp"
 #include "driver/fault.hpp"
 #include "lifetime/block.hpp"
 #include "lifetime/cache.hpp"
@@ -84,6 +85,7 @@ void Retirement::close(Hold<Resource> last, bool wait) {
   if (wait) {
     wait_for_uses(last->uses());
     wait_for_parked_holders(*last);
+    reveal_bookkeeping();
   }
   Resource& resource = *last.leak();
   if (!resource.subtract_hold()) return;
@@ -94,6 +96,7 @@ void Retirement::close(Hold<Resource> last, bool wait) {
                                     .wait = wait,
                                     .raise = true});
   retirement.run();
+  if (wait) reveal_bookkeeping();
   if (retirement.error_) std::rethrow_exception(retirement.error_);
 }
 
@@ -125,6 +128,7 @@ void Retirement::run() noexcept {
     process_all(todo_);
     if (user_code_ != nullptr) {
       const FinalizerScope scope;
+      const UserCodeScope user_code;
       attached_ = true;
       interpreter().run_attached([&] { process_all(user_code_); });
       attached_ = false;

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "driver/library.hpp"
 #include "memory/buffer.hpp"
 
 namespace tenure {
@@ -49,7 +50,12 @@ void Buffer::set_name(std::string_view name) const {
   if (name.size() > kMaxNameBytes)
     throw std::invalid_argument(
         cat("a buffer's name has at most ", kMaxNameBytes, " bytes, not ", name.size()));
-  acquire<BufferImpl>(*this)->whole().set_name(name);
+  const auto buffer = acquire<BufferImpl>(*this);
+  BufferImpl& whole = buffer->whole();
+  whole.set_name(name);
+  if (!DriverLibrary::is_loaded()) return;
+  if (const auto name_memory = DriverLibrary::get().name_memory)
+    name_memory(whole.address, whole.size, std::string(name).c_str());
 }
 
 }  // namespace tenure

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/bookkeeping.hpp"
 #include "driver/library.hpp"
 #include "lifetime/ledger.hpp"
 
@@ -36,9 +37,12 @@ void mark_cached(BufferImpl& buffer, std::size_t capacity, StreamImpl* stream, b
   }
   auto* const handle = stream != nullptr ? reinterpret_cast<CUstream>(stream->id()) : nullptr;
   const bool was_marked = driver.mark_cached(buffer.address, handle, cached) == CUDA_SUCCESS;
+  if (cached) return;
   // A block that was never marked is still its last buffer's allocation, whose work may be pending.
-  if (!cached && driver.set_bounds != nullptr)
-    driver.set_bounds(buffer.address, was_marked ? buffer.size : capacity);
+  if (driver.set_bounds != nullptr) driver.set_bounds(buffer.address, was_marked ? buffer.size : capacity);
+  if (was_marked) return;
+  if (driver.name_memory != nullptr) driver.name_memory(buffer.address, capacity, "");
+  reveal_bookkeeping();
 }
 
 }  // namespace

@@ -67,10 +67,10 @@ def sources(*folders):
 
 
 def test_the_bindings_and_their_tests_are_sorted_by_the_same_subjects():
-    for folder in "python/bindings", "tests/python":
-        assert {path.name for path in (ROOT / folder).iterdir() if path.is_dir()} - {"__pycache__"} <= set(
-            LAYERS
-        )
+    # The simulator has tests in Python, and no bindings.
+    for folder, others in ("python/bindings", []), ("tests/python", ["simulator"]):
+        subjects = {path.name for path in (ROOT / folder).iterdir() if path.is_dir()} - {"__pycache__"}
+        assert subjects <= {*LAYERS, *others}
     assert list(ROOT.glob("tests/python/test_*.py")) == []
 
 
@@ -213,7 +213,9 @@ def test_the_simulator_includes_nothing_of_the_runtime():
 
 def test_the_simulated_driver_has_a_base_and_one_door_to_the_engine():
     own = [(file, header) for file, bracket, header in includes("sim/driver") if bracket == '"']
-    assert {header for _, header in own if header.startswith("ptx/")} == {"ptx/engine.hpp"}
+    others = [entry for entry in own if entry[1].startswith("ptx/") and entry[1] != "ptx/engine.hpp"]
+    # Copies and fills go through the race checks' record of memory, as kernels do.
+    assert others == [("sim/driver/memory/races.hpp", "ptx/shadow.hpp")]
     from_base = {header for file, header in own if file.startswith("sim/driver/base/")}
     assert [header for header in from_base if not header.startswith(("driver/base/", "ptx/"))] == []
 

@@ -136,7 +136,9 @@ PLANTED(unwritten_global, 1, 32, "read of unwritten memory") {
   x[t] = fresh[31 - t];  // reported
 }
 
-PLANTED(unwritten_counter, 1, 32, "read of unwritten memory") { atomicAdd(fresh, 1); }
+PLANTED(unwritten_counter, 1, 32, "read of unwritten memory") {
+  atomicAdd(fresh, 1);  // reported
+}
 
 PLANTED(unwritten_shared, 1, 32, "read of unwritten memory") {
   __shared__ int s[64];

@@ -25,6 +25,7 @@ SHAPES = {
 }
 BYTES = 65536
 WARP = tenure.LaunchConfig(grid=1, block=32)
+IDLE = b".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry idle() { ret; }\n"
 RACY, ORDERED = {}, {}
 
 
@@ -48,6 +49,17 @@ class Bench:
 
     def node(self, after, name, *arguments):
         return after.launch(WARP, self.kernel(name), *arguments)
+
+    def let_cleanup_see_the_end(self, stream):
+        """Tenure learns that the stream's work has ended, and the program does not."""
+        parked = self.device.allocate(128, stream=self.c)
+        self.launch(stream, "put", parked, 0)
+        del parked
+        # The first launch of new code waits for the whole device, which no program may rely on.
+        code = tenure.ObjectCode.from_ptx(IDLE)
+        tenure.launch(self.c, WARP, code.get_kernel("idle"))
+        self.c.sync()
+        assert not [info for info in tenure.report() if info.state == "parked"]
 
 
 def racy(*parts):
@@ -84,6 +96,20 @@ def one_of_three_readers_not_awaited(s):
     s.launch(s.a, "put", s.x, 1)
 
 
+@racy("race between streams", "kernel put", "kernel get")
+def end_seen_only_by_cleanup(s):
+    s.launch(s.a, "put", s.x, 1)
+    s.let_cleanup_see_the_end(s.a)
+    s.launch(s.b, "get", s.y, s.x)
+
+
+@racy("race between streams", "at byte 256 of the 65536-byte pool allocation 'weights' at")
+def named_buffer(s):
+    s.x.name = "weights"
+    for value, stream in enumerate((s.a, s.b), 1):
+        s.launch(stream, "put", int(s.x.handle) + 256, value)
+
+
 @racy("race between streams", "a write by a memset", "a read by a copy")
 def fill_and_copy(s):
     s.x.fill(1, stream=s.a)
@@ -110,9 +136,10 @@ def copy_of_what_was_never_written(s):
     s.launch(s.a, "get", s.y, s.x)
 
 
-@racy("read of unwritten memory", "kernel get")
+@racy("read of unwritten memory", "kernel get", "pool allocation at")
 def reused_memory(s):
-    s.x.close()
+    s.x.name = "gone"
+    del s.x
     s.launch(s.a, "get", s.y, s.device.allocate(BYTES, stream=s.a))
 
 
@@ -130,6 +157,53 @@ def host_between(s):
         s.a.sync()
         s.launch(s.b, "get", s.y, s.x)
         s.b.sync()
+
+
+@ordered
+def close_between(s):
+    s.launch(s.a, "get", s.y, s.x)
+    s.let_cleanup_see_the_end(s.a)
+    s.y.close(wait=True)
+    s.launch(s.b, "put", s.x, 1)
+
+
+@ordered
+def export_between(s):
+    s.launch(s.a, "put", s.x, 1)
+    s.let_cleanup_see_the_end(s.a)
+    s.x.__dlpack__(stream=int(s.b.handle))
+    s.launch(s.b, "get", s.y, s.x)
+
+
+@ordered
+def users_allocator_between(s):
+    free = [int(s.x.handle)]
+
+    class OneBlock(tenure.MemoryResource):
+        def allocate(self, size, *, stream):
+            return tenure.Buffer.from_handle(free.pop(), size, mr=self)
+
+        def deallocate(self, address, size, *, stream):
+            free.append(address)
+
+    resource = OneBlock()
+    first = resource.allocate(128, stream=s.a)
+    s.launch(s.a, "put", first, 1)
+    s.let_cleanup_see_the_end(s.a)
+    del first
+    s.launch(s.b, "put", resource.allocate(128, stream=s.b), 2)
+
+
+@ordered
+def block_reused_at_other_sizes_in_a_batch(s):
+    s.device.allocate(4096, stream=s.a)
+    small = s.device.allocate(2048, stream=s.a)
+    small.fill(1, stream=s.a)
+    s.a.sync()
+    with s.a.batch():
+        small.fill(2, stream=s.a)
+        del small
+        s.device.allocate(4096, stream=s.a).fill(3, stream=s.a)
 
 
 @ordered

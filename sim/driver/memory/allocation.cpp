@@ -92,7 +92,7 @@ void renew_contents(Allocation& allocation) {
 
 struct DeviceCharge : Source {
   void reclaim(const Allocation& allocation, Stream*) override {
-    device_at(allocation.device).used -= round_up(allocation.size + allocation.slack, allocation_alignment);
+    device_at(allocation.device).used -= round_up(allocation.capacity(), allocation_alignment);
   }
 };
 
@@ -238,11 +238,11 @@ std::shared_ptr<Allocation> allocation_to_free(std::uint64_t address) {
 
 }  // namespace sim
 
-// For a cache above the driver that has handed a block to a smaller request. Call it before any use.
+// For a cache above the driver that has handed a block to a smaller request.
 extern "C" [[gnu::visibility("default")]] CUresult tenureSimSetBounds(CUdeviceptr address, size_t size) {
   return sim::api([&] {
     const auto allocation = sim::allocation_to_free(address);
-    const std::size_t allocated = allocation->size + allocation->slack;
+    const std::size_t allocated = allocation->capacity();
     sim::require(size > 0 && size <= allocated, "the size is not within the allocation");
     allocation->size = size;
     allocation->slack = allocated - size;

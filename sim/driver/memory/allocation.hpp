@@ -42,6 +42,8 @@ struct Allocation {
   enum class Place { device, host, managed };
 
   std::uint64_t end() const { return begin + size; }
+  // Unlike `size`, this never changes.
+  std::size_t capacity() const { return size + slack; }
   bool contains(std::uint64_t address) const { return address - begin < size; }
   bool allows(int location, bool write) const;
 

@@ -102,10 +102,10 @@ std::optional<ptx::Region> reach(Execution& execution, const Accessor& accessor,
   const std::size_t offset = address - allocation->begin;
   const auto [begin, end] =
       allocation->pattern
-          ? allocation->pattern->prepare(allocation->host, allocation->size, {offset, offset + size})
+          ? allocation->pattern->prepare(allocation->host, allocation->capacity(), {offset, offset + size})
           : LazyPattern::Range{0, allocation->size};
-  return ptx::Region{allocation->begin + begin, allocation->begin + end, allocation->host + begin,
-                     shadow_of(*allocation, execution)};
+  return ptx::Region{allocation->begin + begin, allocation->begin + std::min(end, allocation->size),
+                     allocation->host + begin, shadow_of(*allocation, execution)};
 }
 
 bool release(Allocation& allocation, const Clock& clock, const char* call) {
@@ -154,12 +154,19 @@ extern "C" [[gnu::visibility("default")]] CUresult tenureSimMarkCached(CUdevicep
   });
 }
 
-// Gives the allocation around an address a name for reports. It keeps the name until it is reused.
-extern "C" [[gnu::visibility("default")]] CUresult tenureSimNameAllocation(CUdeviceptr address,
-                                                                           const char* name) {
-  return api([&] {
-    const auto allocation = live_allocation_at(address);
-    require(allocation && name, "the address is in no allocation, or the name is null");
-    allocation->name = name;
-  });
+// Names the allocations that lie wholly within a range, for reports. They keep the name until they are
+// reused. A host function may call it.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimNameMemory(CUdeviceptr address, size_t size,
+                                                                       const char* name) {
+  if (!name || is_forked_child()) return CUDA_ERROR_INVALID_VALUE;
+  const std::lock_guard lock(driver_lock());
+  const std::uint64_t end = address + size;
+  for (std::uint64_t next = address; next < end;) {
+    const auto allocation = first_allocation_in(next, end);
+    if (!allocation) break;
+    if (!allocation->freed && allocation->begin >= address && allocation->end() <= end)
+      allocation->name = name;
+    next = std::max(next + 1, allocation->end());
+  }
+  return CUDA_SUCCESS;
 }

@@ -162,7 +162,7 @@ void Pool::defer(const Stream& stream, Pending::Block block) {
 }
 
 void Pool::reclaim(const Allocation& allocation, Stream* stream) {
-  const std::size_t size = allocation.size + allocation.slack;
+  const std::size_t size = allocation.capacity();
   const Pending::Block block{allocation.begin - arena_->base, footprint_of(size)};
   used -= size;
   held_ -= block.size - red_zone;

@@ -219,7 +219,8 @@ ptx::Shadow* shadow_of(Allocation& allocation, Execution& execution) {
   if (!settings().check_races) return nullptr;
   if (!allocation.shadow) {
     const bool all_writes_seen = allocation.pattern || allocation.origin == Allocation::Origin::heap;
-    allocation.shadow = std::make_shared<ptx::Shadow>(allocation.begin, allocation.size, !all_writes_seen);
+    allocation.shadow =
+        std::make_shared<ptx::Shadow>(allocation.begin, allocation.capacity(), !all_writes_seen);
   }
   execution.held.insert(allocation.shadow);
   return allocation.shadow.get();

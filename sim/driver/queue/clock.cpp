@@ -11,7 +11,8 @@ constexpr std::size_t crowded = 128;
 
 bool by_timeline(const Stamp& a, const Stamp& b) { return a.timeline->id < b.timeline->id; }
 
-thread_local bool in_bookkeeping = false;
+// Whether the calling thread is doing a runtime's bookkeeping. Guarded by the driver's lock.
+bool (*is_bookkeeping)() = nullptr;
 
 void mark_observed(const Stamp& stamp) {
   if (stamp.observed()) return;
@@ -67,7 +68,8 @@ void Clock::merge(const Clock& other) {
 }
 
 void Clock::observe() const {
-  const auto mark = in_bookkeeping && settings().check_races ? mark_glimpsed : mark_observed;
+  const auto mark =
+      settings().check_races && is_bookkeeping && is_bookkeeping() ? mark_glimpsed : mark_observed;
   mark(own);
   if (others_) std::for_each(others_->begin(), others_->end(), mark);
 }
@@ -77,10 +79,9 @@ void Clock::observe() const {
 using namespace sim;
 
 // For a runtime above the driver that asks what has ended on its own account. Whether such a query succeeds
-// is luck, and must not hide the program's races. It applies to the calling thread until it is switched off.
-extern "C" [[gnu::visibility("default")]] CUresult tenureSimSetBookkeeping(int on) {
-  in_bookkeeping = on != 0;
-  return CUDA_SUCCESS;
+// is luck, and must not hide the program's races. `test` tells whether the calling thread is making one.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimSetBookkeeping(bool (*test)()) {
+  return api([&] { is_bookkeeping = test; });
 }
 
 // The runtime is about to let the program rely on what its bookkeeping has seen end.

@@ -46,20 +46,19 @@ def run(tmp_path):
     return run
 
 
-def test_a_correct_program_runs_quietly_and_a_bare_cubin_is_refused_by_name(run):
+def test_a_correct_program_runs_quietly_from_ptx_and_from_a_cubin(run):
     result = run("""
         builder = b.create_graph_builder().begin_building()
         launch(builder, config, copy, result, buffer)
         builder.end_building().complete().launch(b)
         device.sync()
         print(set((ctypes.c_int * 8).from_address(int(result.handle))), len(Device.get_all_devices()))
-        try:
-            build("cubin").get_kernel("fill")
-        except Exception as error:
-            print(error)
+        launch(b, config, build("cubin").get_kernel("fill"), result, ctypes.c_int(8))
+        b.sync()
+        print(set((ctypes.c_int * 8).from_address(int(result.handle))))
     """)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.startswith("{7} 2\nCUDA_ERROR_NO_BINARY_FOR_GPU")
+    assert result.stdout == "{7} 2\n{8}\n"
 
 
 def test_a_buffer_dropped_under_another_streams_kernel_fails_every_time(run):
