@@ -35,7 +35,7 @@ bool convert_common(const Argument& argument, const Parameter& parameter, std::u
   if (argument.kind == Kind::address) return takes_address(parameter);
   if (argument.kind != Kind::floating) {
     return argument.kind <= Kind::unsigned_integer && parameter.kind == ParameterKind::integer &&
-           (parameter.size == 8 || (parameter.size == 4 && bits >> 32 == 0));
+           (parameter.size == 8 ? bits >> 63 == 0 : parameter.size == 4 && bits >> 31 == 0);
   }
   if (parameter.kind != ParameterKind::floating) return false;
   if (parameter.size != sizeof(float)) return parameter.size == sizeof(double);
@@ -53,7 +53,9 @@ bool convert_common(const Argument& argument, const Parameter& parameter, std::u
     target.kind = ParameterKind::aggregate;
   }
   Value value{};
-  if (const Fit fit = convert(argument, target, value); fit != Fit::ok) [[unlikely]]
+  const Fit fit =
+      kernel.is_declared ? convert_exactly(argument, target, value) : convert(argument, target, value);
+  if (fit != Fit::ok) [[unlikely]]
     throw_unfit(fit, describe(kernel, parameter), argument);
   std::memcpy(place, argument.kind == Kind::bytes ? argument.data : &value, parameter.size);
 }
@@ -97,6 +99,8 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
   if (is_typed && parameter.kind != ParameterKind::unknown) {
     const std::string& text = kernel.types[index].text;
     if (parameter.kind == ParameterKind::pointer) return cat(takes, "a pointer (", text, ")");
+    if (parameter.kind == ParameterKind::integer && kernel.is_declared)
+      return cat(takes, "an integer (", text, ")");
     if (parameter.kind == ParameterKind::complex) return cat(takes, "a complex number (", text, ")");
     if (parameter.kind == ParameterKind::floating && parameter.size < sizeof(float))
       return cat(takes, "a number (", text, ")");

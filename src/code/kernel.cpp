@@ -1,6 +1,7 @@
 #include "code/kernel.hpp"
 
 #include <mutex>
+#include <utility>
 
 #include "base/launch_blocking.hpp"
 #include "base/text.hpp"
@@ -108,6 +109,7 @@ int device_or_current(int device) { return device >= 0 ? device : ContextState::
 }  // namespace
 
 constinit std::atomic<std::uint64_t> KernelImpl::launches_{0};
+constinit std::atomic<std::uint64_t> KernelImpl::attribute_changes_{0};
 
 KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
                        const std::vector<ParameterKind>& kinds)
@@ -152,6 +154,8 @@ KernelImpl::KernelImpl(KernelImpl& original, std::vector<ParameterType> declared
 
 int KernelImpl::attribute(CUfunction_attribute attribute, int device) {
   std::unique_lock lock(attributes_mutex_);
+  const std::uint64_t changes = attribute_changes_.load();
+  if (std::exchange(attributes_as_of_, changes) != changes) attributes_.clear();
   if (const auto known = attributes_.find({device, attribute}); known != attributes_.end())
     return known->second;
   lock.unlock();
@@ -161,18 +165,18 @@ int KernelImpl::attribute(CUfunction_attribute attribute, int device) {
     cu::KernelGetAttribute(&value, attribute, handle, device);
   }
   lock.lock();
-  return attributes_.try_emplace({device, attribute}, value).first->second;
+  if (attributes_as_of_ == changes) attributes_.try_emplace({device, attribute}, value);
+  return value;
 }
 
-void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int value) {
+void KernelImpl::set_attribute(CUfunction_attribute attribute, int device, int value) const {
   issue_all_held_work();  // Those launches were checked against the old value.
   {
     const DriverScope scope(&ContextState::on_device(device));
     cu::KernelSetAttribute(attribute, value, handle, device);
   }
   note_code_changed();
-  const std::lock_guard lock(attributes_mutex_);
-  attributes_[{device, attribute}] = value;
+  ++attribute_changes_;
 }
 
 Kernel Kernel::from_handle(CUkernel handle) { return wrap(handle, nullptr); }

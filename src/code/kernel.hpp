@@ -13,16 +13,18 @@
 
 namespace tenure::detail {
 
+struct KernelParameter {
+  std::uint32_t offset;  // On the first device that was asked. It only places the value in our own buffer.
+  std::uint32_t size;
+  ParameterKind kind;
+  // These two are as in ParameterType, where the type is known.
+  bool is_writable = false;
+  DataType element{.bits = 0};
+};
+
 class KernelImpl final : public Resource {
  public:
-  struct Parameter {
-    std::uint32_t offset;  // On the first device that was asked. It only places the value in our own buffer.
-    std::uint32_t size;
-    ParameterKind kind;
-    // These two are as in ParameterType, where the type is known.
-    bool is_writable = false;
-    DataType element{.bits = 0};
-  };
+  using Parameter = KernelParameter;
 
   // `library` is null for another library's kernel, and `kinds` empty where they are not known. Needs a
   // DriverScope.
@@ -34,7 +36,7 @@ class KernelImpl final : public Resource {
   std::string name() const override { return name_; }
 
   int attribute(CUfunction_attribute attribute, int device);
-  void set_attribute(CUfunction_attribute attribute, int device, int value);
+  void set_attribute(CUfunction_attribute attribute, int device, int value) const;
 
   // What to launch there. Given a kernel, the driver looks its function up at each launch, which we spare it
   // in the first context that launches it.
@@ -66,6 +68,8 @@ class KernelImpl final : public Resource {
   CUfunction look_up_function(ContextState& context);
 
   static std::atomic<std::uint64_t> launches_;
+  // How often an attribute of any kernel has been set. Several records may stand for one kernel.
+  static std::atomic<std::uint64_t> attribute_changes_;
 
   std::atomic<std::uint64_t> last_launch_{0};
   std::atomic<ContextState*> first_context_{nullptr};
@@ -73,6 +77,7 @@ class KernelImpl final : public Resource {
   std::atomic<bool> looked_up_{false};
   const std::string name_;
   std::mutex attributes_mutex_;
+  std::uint64_t attributes_as_of_ = 0;  // The attribute_changes_ for which attributes_ holds.
   std::map<std::pair<int, CUfunction_attribute>, int> attributes_;
 };
 

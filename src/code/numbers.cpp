@@ -136,6 +136,21 @@ Fit convert(const Argument& argument, const Parameter& parameter, Value& value) 
   return Fit::wrong_kind;
 }
 
+Fit convert_exactly(const Argument& argument, const Parameter& parameter, Value& value) {
+  const Fit fit = convert(argument, parameter, value);
+  const DataType type = parameter.element;
+  if (fit != Fit::ok || parameter.kind != ParameterKind::integer || type.bits == 0 ||
+      argument.kind > Kind::floating)
+    return fit;
+  const std::uint64_t bits = value.integer;
+  if (type.code == DataType::Code::boolean) return bits <= 1 ? Fit::ok : Fit::out_of_range;
+  const bool was_negative = argument.kind == Kind::floating ? argument.real < 0
+                                                            : argument.kind == Kind::signed_integer &&
+                                                                  static_cast<std::int64_t>(bits) < 0;
+  const bool is_negative = type.code == DataType::Code::signed_integer && (bits >> (type.bits - 1) & 1) != 0;
+  return was_negative == is_negative ? Fit::ok : Fit::out_of_range;
+}
+
 std::string describe(const Argument& argument) {
   if (argument.resource != nullptr) return cat("a ", argument.resource->kind());
   switch (argument.kind) {

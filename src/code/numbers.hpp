@@ -24,6 +24,9 @@ inline bool takes_address(const KernelImpl::Parameter& parameter) noexcept {
 
 // An argument of Kind::bytes is only checked, and has to be copied from where it is.
 Fit convert(const Argument& argument, const KernelImpl::Parameter& parameter, Value& value);
+// As convert(), which lets an integer have either sign, but holds it to the range of its type if that is
+// known.
+Fit convert_exactly(const Argument& argument, const KernelImpl::Parameter& parameter, Value& value);
 // Such as "the integer 3".
 std::string describe(const Argument& argument);
 // Throws for a `fit` that is not ok. `takes` says what the argument was given for.

@@ -17,16 +17,6 @@ namespace {
 
 using Code = DataType::Code;
 
-// A parameter takes an integer of either sign, but an element has its own.
-bool is_in_range(const Argument& number, DataType type, std::uint64_t bits) {
-  if (type.code == Code::boolean) return bits <= 1;
-  const bool negative =
-      number.kind == Argument::Kind::floating
-          ? number.real < 0
-          : number.kind == Argument::Kind::signed_integer && static_cast<std::int64_t>(bits) < 0;
-  return negative == (type.code == Code::signed_integer && (bits >> (type.bits - 1) & 1) != 0);
-}
-
 Value to_element(const Argument& number, DataType type) {
   const ParameterKind kind = kind_of(type);
   Value value{};
@@ -37,9 +27,8 @@ Value to_element(const Argument& number, DataType type) {
   }
   const KernelImpl::Parameter element{
       .size = static_cast<std::uint32_t>(type.size()), .kind = kind, .element = type};
-  Fit fit = number.kind <= Argument::Kind::complex ? convert(number, element, value) : Fit::wrong_kind;
-  if (fit == Fit::ok && kind == ParameterKind::integer && !is_in_range(number, type, value.integer))
-    fit = Fit::out_of_range;
+  const Fit fit =
+      number.kind <= Argument::Kind::complex ? convert_exactly(number, element, value) : Fit::wrong_kind;
   if (fit != Fit::ok) throw_unfit(fit, cat("fill() takes a value of ", describe(type)), number);
   return value;
 }

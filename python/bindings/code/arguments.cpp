@@ -14,6 +14,7 @@ namespace {
 
 using detail::cat;
 using detail::KernelImpl;
+using detail::KernelParameter;
 using detail::ParameterKind;
 
 struct Accepted {
@@ -122,7 +123,7 @@ int traverse_array_with_gaps(PyObject* self, visitproc visit, void* arg) {
 }
 
 // Without a type, only the code tells a pointer from a 64-bit integer, and not always.
-bool may_be_pointer(const KernelImpl::Parameter& parameter) {
+bool may_be_pointer(const KernelParameter& parameter) {
   const bool is_ambiguous =
       parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::unknown;
   return parameter.kind == ParameterKind::pointer ||
@@ -131,7 +132,7 @@ bool may_be_pointer(const KernelImpl::Parameter& parameter) {
 
 [[gnu::noinline]] Argument from_other(const KernelImpl& kernel, std::size_t index, nb::handle object,
                                       Operands& arrays) {
-  const KernelImpl::Parameter& parameter = kernel.parameters[index];
+  const KernelParameter& parameter = kernel.parameters[index];
   const auto takes = [&] { return detail::describe_parameter(kernel, index); };
   const bool allows_gaps = nb::isinstance<ArrayWithGaps>(object);
   if (allows_gaps) object = nb::cast<const ArrayWithGaps&>(object).array;

@@ -53,6 +53,13 @@ def test_the_carveout_can_be_set(rig):
     assert attributes.preferred_shared_memory_carveout == 50
 
 
+def test_an_attribute_that_is_set_shows_in_every_object_for_that_kernel(rig):
+    kernel = program(DOUBLE).compile("cubin").get_kernel("store")
+    assert kernel.attributes.preferred_shared_memory_carveout == -1
+    kernel.with_signature("int*, float").attributes.preferred_shared_memory_carveout = 50
+    assert kernel.attributes.preferred_shared_memory_carveout == 50
+
+
 def test_a_cluster_of_more_than_eight_blocks_launches_once_it_is_allowed(rig):
     if not rig.device.properties.cluster_launch:
         pytest.skip("the device has no clusters")

@@ -36,13 +36,16 @@ template __global__ void store(__nv_fp8_e4m3*, __nv_fp8_e4m3);
 template __global__ void store(__nv_fp8_e5m2*, __nv_fp8_e5m2);
 template __global__ void store(thrust::complex<float>*, thrust::complex<float>);
 template __global__ void store(float*, float);
+template __global__ void store(int*, int);
+template __global__ void store(long*, long);
+template __global__ void store(char*, char);
 __global__ void unused(float*, const int*, size_t) {}
 
 extern "C" __global__ void bits(unsigned short* out, __half value) { *out = value.bits; }
 extern "C" __global__ void pair(int* out, Pair value) { *out = value.second; }
 extern "C" __global__ void address(const void** out, const int* pointer) { *out = pointer; }
 extern "C" __global__ void gather(int* out, const int* in, int stride) {
-  out[threadIdx.x] = in[threadIdx.x * stride];
+  out[threadIdx.x] = in[int(threadIdx.x) * stride];
 }
 """
 NARROW = {
@@ -112,6 +115,26 @@ def test_an_integer_of_a_halfs_size_is_its_bits_unless_the_type_is_declared(rig)
     assert stored(rig, kernel("bits", "void*, __half"), numpy.uint16(3), "float16") == 3
 
 
+@pytest.mark.parametrize(
+    ("letter", "declared", "least", "most"),
+    [
+        ("i", "int", -(2**31), 2**31 - 1),
+        ("i", "unsigned", 0, 2**32 - 1),
+        ("l", "int64_t", -(2**63), 2**63 - 1),
+        ("l", "size_t", 0, 2**64 - 1),
+        ("c", "int8_t", -128, 127),
+        ("c", "bool", 0, 1),
+    ],
+)
+def test_a_declared_integer_takes_only_the_values_of_its_type(rig, letter, declared, least, most):
+    store = kernel(f"_Z5storeI{letter}EvPT_S0_", f"void*, {declared}")
+    for value in least, most:
+        assert stored(rig, store, value, numpy.min_scalar_type(least or most)) == value
+    for value in least - 1, most + 1, float(most + 1):
+        with pytest.raises(OverflowError, match=rf"an integer \({declared}\).* does not fit"):
+            launch(rig.a, ONE, store, rig.result, value)
+
+
 def test_a_declared_type_converts_what_an_unknown_one_passes_on(rig):
     assert stored(rig, kernel("bits", "void*, __nv_bfloat16"), numpy.float16(1.5), "bfloat16") == 1.5
     assert stored(rig, kernel("bits"), ml_dtypes.bfloat16(1.5), "bfloat16") == 1.5
@@ -140,7 +163,6 @@ def test_debug_code_tells_pointers_from_integers(rig, options):
     assert host(rig.result)[:3] == [1, 0, 1]
 
 
-@pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("fatbinary"), reason="needs a CUDA toolkit")
 @pytest.mark.parametrize("compression", ["none", "speed", "size"])
 def test_the_ptx_in_a_fatbin_tells_the_kinds(rig, tmp_path, compression):
