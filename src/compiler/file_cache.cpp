@@ -16,6 +16,7 @@
 #include "compiler/cache_index.hpp"
 #include "compiler/caching.hpp"
 #include "platform/file_system.hpp"
+#include "platform/fork.hpp"
 
 namespace tenure {
 
@@ -27,6 +28,14 @@ namespace {
 constexpr std::string_view kFolder = "v1";
 constexpr std::string_view kMagic{"TENUREPC\1\0\0\0", 12};  // The last four bytes are the version.
 static_assert(kMagic.size() + Sha256::kSize == kCacheHeaderSize);
+
+// Guards the index of every cache. A fork waits for it, so that the child can go on using the caches.
+constinit std::mutex g_index_mutex;
+
+[[gnu::constructor]] void keep_indexes_whole_across_forks() {
+  const auto unlock = [] { g_index_mutex.unlock(); };
+  add_fork_hooks({.before = [] { g_index_mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
+}
 
 // The checksum covers the name, so that a file which was renamed to another key is refused.
 std::string header_for(std::string_view name, std::string_view value) {
@@ -80,7 +89,6 @@ struct FileStreamProgramCache::State {
   const std::uint64_t limit;
   const fs::path root;
   const fs::path folder = root / kFolder;
-  std::mutex index_mutex;
   CacheIndex index{folder, limit};  // It is used only if there is a limit.
   std::atomic<bool> has_written{false};
   std::atomic<bool> has_warned{false};
@@ -129,7 +137,7 @@ void FileStreamProgramCache::put(std::string_view key, std::string_view value) {
     // A later get() must not return the value that this call was to replace.
     if (error || !fits) try_remove(state.folder / name);
     if (state.limit != UINT64_MAX) {
-      const std::lock_guard lock(state.index_mutex);
+      const std::lock_guard lock(g_index_mutex);
       state.index.trim_after_write(name, value.size());
     } else if (!state.has_written.exchange(true)) {
       list_cache_entries(state.folder);  // This removes what dead writers have left.
@@ -143,7 +151,7 @@ bool FileStreamProgramCache::erase(std::string_view key) {
   const GilRelease gil_release;
   const std::string name = hex_digest(key);
   const bool existed = remove_entry(state_->folder / name);
-  const std::lock_guard lock(state_->index_mutex);
+  const std::lock_guard lock(g_index_mutex);
   state_->index.refresh(name);
   return existed;
 }
@@ -155,7 +163,7 @@ std::size_t FileStreamProgramCache::size() const {
 
 void FileStreamProgramCache::clear() {
   const GilRelease gil_release;
-  const std::lock_guard lock(state_->index_mutex);
+  const std::lock_guard lock(g_index_mutex);
   state_->index.invalidate();
   for (const auto& [name, entry] : list_cache_entries(state_->folder)) remove_entry(state_->folder / name);
 }

@@ -106,6 +106,31 @@ def test_processes_never_see_an_entry_half_written(tmp_path):
     assert list((tmp_path / "v1").iterdir()) == [file_of(tmp_path, b"key")]
 
 
+def test_a_child_can_write_though_another_thread_was_writing_at_the_fork(tmp_path):
+    script = """
+        import os, signal, sys, threading, warnings
+        from tenure.utils import FileStreamProgramCache
+
+        def write():
+            while True:
+                cache.clear()
+                cache["parent"] = b"1"
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        cache = FileStreamProgramCache(sys.argv[1], max_size_bytes=100)
+        threading.Thread(target=write, daemon=True).start()
+        for _ in range(20):
+            if os.fork() == 0:
+                signal.alarm(20)
+                cache["child"] = b"2"
+                os._exit(0)
+            assert os.wait()[1] == 0
+        os._exit(0)
+    """
+    result = run_python(script, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_folder_is_the_users_by_default_and_stays_put(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     FileStreamProgramCache()["a"] = b"1"
