@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <unordered_map>
+#include <vector>
 
 #include "base/text.hpp"
 #include "code/kernel.hpp"
@@ -39,37 +41,69 @@ std::string describe_blocking_launches(const ContextState& context) {
   return text;
 }
 
+// Each call of get_kernel() makes another record for the same kernel, so a name may come several times.
+std::string list_once_each(const std::vector<std::string>& names) {
+  std::set<std::string_view> seen;
+  std::string text;
+  for (const std::string& name : names) {
+    if (seen.insert(name).second && seen.size() <= kMaxNamed) text += cat(text.empty() ? "" : ", ", name);
+  }
+  return seen.size() > kMaxNamed ? cat(text, ", and ", seen.size() - kMaxNamed, " more") : text;
+}
+
+// Returns the names of the kernels that the entries keep through their nodes, in alphabetical order.
+std::vector<std::string> kernels_in_graphs(const Snapshot& snapshot,
+                                           std::vector<const Snapshot::Entry*> open) {
+  std::unordered_map<const Resource*, const Snapshot::Entry*> unvisited;
+  for (const Snapshot::Entry& entry : snapshot.entries()) unvisited.emplace(entry.resource, &entry);
+  std::vector<std::string> names;
+  while (!open.empty()) {
+    const Snapshot::Entry& holder = *open.back();
+    open.pop_back();
+    for (const Resource* kept : holder.kept) {
+      const auto found = unvisited.extract(kept);
+      if (!found) continue;
+      if (std::string_view(kept->kind()) == "graph node") open.push_back(found.mapped());
+      if (dynamic_cast<const KernelImpl*>(kept) != nullptr) names.push_back(cat("'", kept->name(), "'"));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 std::string describe_pending_work(const ContextState& context) {
   const Snapshot snapshot(Snapshot::Purpose::report);
   const Snapshot::StreamNames streams = snapshot.stream_names();
   std::multimap<std::uint64_t, std::string, std::greater<>> kernels;
-  bool has_graph = false;
+  std::vector<const Snapshot::Entry*> graphs;
   for (const Snapshot::Entry& entry : snapshot.entries()) {
     const auto* kernel = dynamic_cast<const KernelImpl*>(entry.resource);
     if (kernel == nullptr && std::string_view(entry.resource->kind()) != "Graph") continue;
-    const Uses uses = entry.resource->uses();
-    const auto latest = std::ranges::find_if(
-        uses, [&](Use use) { return use.timeline->context() == &context && Snapshot::is_pending(use); });
-    if (latest == uses.end()) continue;
-    has_graph |= kernel == nullptr;
-    if (kernel == nullptr) continue;
-    const auto stream = streams.find(latest->timeline);
-    kernels.emplace(kernel->last_launch(),
-                    cat("'", kernel->name(), "'",
-                        stream != streams.end() ? cat(" on stream '", stream->second, "'") : ""));
+    for (const Use use : entry.resource->uses()) {
+      if (use.timeline->context() != &context || !Snapshot::is_pending(use)) continue;
+      if (kernel == nullptr) {
+        graphs.push_back(&entry);
+        break;
+      }
+      const auto stream = streams.find(use.timeline);
+      kernels.emplace(kernel->last_launch(),
+                      cat("'", kernel->name(), "'",
+                          stream != streams.end() ? cat(" on stream '", stream->second, "'") : ""));
+    }
   }
 
-  std::vector<std::string> names;
-  std::set<std::string> seen;  // Each call of get_kernel() makes another record for the same kernel.
-  for (const auto& [order, name] : kernels) {
-    if (seen.insert(name).second) names.push_back(name);
+  std::string text;
+  if (!graphs.empty()) {
+    const std::string list = list_once_each(kernels_in_graphs(snapshot, graphs));
+    text = cat("\nA graph was pending on device ", context.device(),
+               list.empty() ? "" : ", with the kernels ", list, ".");
   }
-  std::string text = has_graph ? cat("\nA graph was pending on device ", context.device(), ".") : "";
-  if (names.empty()) return text;
-  text += cat("\nKernels pending on device ", context.device(), ", newest first: ", names[0]);
-  for (std::size_t index = 1; index < std::min(names.size(), kMaxNamed); ++index) text += ", " + names[index];
-  if (names.size() > kMaxNamed) text += cat(", and ", names.size() - kMaxNamed, " more");
-  return text + ". Run with CUDA_LAUNCH_BLOCKING=1 to find the launch that faults.";
+  if (kernels.empty()) return text;
+  std::vector<std::string> names;
+  for (const auto& [order, name] : kernels) names.push_back(name);
+  return cat(text, "\nKernels pending on device ", context.device(),
+             ", newest first: ", list_once_each(names),
+             ". Run with CUDA_LAUNCH_BLOCKING=1 to find the launch that faults.");
 }
 
 std::string describe_faulted_contexts(CUresult code) {

@@ -43,17 +43,20 @@ def test_a_fault_names_the_pending_kernels_newest_first_even_after_cleanup_has_m
     assert result.stdout.splitlines() == [line, line], result.stderr
 
 
-def test_a_fault_in_a_graph_says_so():
+def test_a_fault_in_a_graph_names_the_kernels_of_that_graph():
     result = run_python(
         FAULT
         + """
     definition = tenure.graph.GraphDefinition()
+    definition.launch(rig.config, rig.kernel("fill"), rig.result, 1)
     definition.launch(rig.config, fault)
-    definition.instantiate().launch(rig.a)
+    graph = definition.instantiate()
+    definition.launch(rig.config, rig.kernel("scale"), rig.result, 1)
+    graph.launch(rig.a)
     rig.a.sync()
     """
     )
-    assert "A graph was pending on device 0." in result.stderr
+    assert "A graph was pending on device 0, with the kernels 'fault', 'fill'." in result.stderr
 
 
 def test_a_blocking_launch_names_its_kernel_and_its_line():
