@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import itertools
 from functools import cached_property
 from typing import Any
 
@@ -140,13 +141,20 @@ class Core:
         asyncio.run(self.round_trips(launches, timed))
 
     def launch_await_pending(self, launches: list[Launch], timed: Stopwatch) -> None:
-        """The other waits are the same for each contender, and are for a stream behind a gate."""
+        """Five other waits are pending for each launch, the same for each contender, behind a gate.
+
+        They are spread over three streams, since a record blocks the host once its stream's queue is full.
+        """
 
         async def run() -> None:
             with importlib.import_module("tenure.testing").Gate() as gate:
-                gate.shut(self.streams[1])
-                waits = asyncio.gather(*(self.streams[1].record() for _ in range(1000)))
-                await asyncio.sleep(0.05)
+                others = self.streams[1:]
+                for stream in others:
+                    gate.shut(stream)
+                events = [stream.record() for _, stream in zip(5 * launches, itertools.cycle(others))]
+                waits = asyncio.gather(*events)
+                for _ in range(5):  # The waits start, poll, and fall asleep.
+                    await asyncio.sleep(0.001)
                 await self.round_trips(launches, timed)
                 gate.open()
                 await waits

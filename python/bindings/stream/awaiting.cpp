@@ -1,4 +1,6 @@
 // Makes streams and events awaitable. The part that speaks to asyncio is in tenure/_awaiting.py.
+#include <nanobind/stl/vector.h>
+
 #include "bindings/base/imports.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "stream/event_watcher.hpp"
@@ -12,13 +14,13 @@ void bind_awaiting(nb::module_& module) {
   const auto watcher = detail::immortal<EventWatcher>;
   module.def(
       "_watch_event", [=](EventWatcher::Key key, const Event& event) { watcher().add(key, event); },
-      "Have _next_watched_event() return the key once the event is done.");
+      "Have _next_watched_events() return the key once the event is done.");
   module.def(
       "_unwatch_event", [=](EventWatcher::Key key) { watcher().remove(key); },
       "Stop watching the event with that key.");
   module.def(
-      "_next_watched_event", [=] { return watcher().wait(); },
-      "Wait until a watched event is done or has failed, and return its key.");
+      "_next_watched_events", [=] { return watcher().wait(); },
+      "Wait until some watched events are done or have failed, and return their keys.");
 
   const auto wait_for = [](nb::handle event) { return import_from("tenure._awaiting", "wait_for")(event); };
   constexpr const char* kSignature =

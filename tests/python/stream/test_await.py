@@ -1,7 +1,10 @@
 """Waiting for streams and events in asyncio."""
 
 import asyncio
+import gc
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -17,7 +20,8 @@ async def wait(awaitable):
 async def asleep(*awaitables):
     """Starts a task for each, and returns the tasks once they have stopped polling."""
     tasks = [asyncio.create_task(wait(awaitable)) for awaitable in awaitables]
-    while len(_awaiting._sleepers) < len(tasks):
+    loop = asyncio.get_running_loop()
+    while sum(future.get_loop() is loop for future in _awaiting._sleepers.copy().values()) < len(tasks):
         assert not any(task.done() for task in tasks)
         await asyncio.sleep(0)
     return tasks
@@ -91,6 +95,103 @@ def test_closing_an_awaited_event_raises_in_the_wait(rig):
             await task
 
     asyncio.run(main())
+
+
+def test_a_wait_behind_another_follows_its_event_to_a_new_record(rig):
+    async def main():
+        rig.shut(rig.a)
+        first, second = rig.a.record(), rig.a.record()
+        tasks = await asleep(first, second)
+        rig.b.record(second)
+        await tasks[1]
+        assert not tasks[0].done()
+        rig.open()
+        await tasks[0]
+
+    asyncio.run(main())
+
+
+def test_the_loops_of_several_threads_wait_and_cancel_at_once(rig):
+    all_waiting = threading.Barrier(4, action=rig.open, timeout=20)
+
+    async def main():
+        tasks = await asleep(*[rig.a] * 20)
+        for task in tasks[::2]:
+            task.cancel()
+        all_waiting.wait()
+        await asyncio.gather(*tasks[1::2])
+        return rig.results()
+
+    rig.shut(rig.a)
+    rig.launch(rig.a, "fill", rig.result, 6)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: asyncio.run(main()), range(4))) == [{6}] * 4
+    assert not _awaiting._sleepers
+
+
+def test_a_wait_in_a_closed_loop_is_let_go_and_disturbs_no_other(rig):
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)  # asyncio reports the task that never ended.
+    rig.shut(rig.a)
+    [task] = loop.run_until_complete(asleep(rig.a))
+    abandoned = weakref.ref(task)
+    del task
+    loop.close()
+
+    async def main():
+        [task] = await asleep(rig.a)
+        rig.open()
+        await task
+
+    asyncio.run(main())
+    # The thread has seen to the older wait by the time that it has woken two later ones in turn.
+    rig.a.sync()
+    rig.shut(rig.a)
+    asyncio.run(main())
+    gc.collect()
+    assert (abandoned(), _awaiting._sleepers) == (None, {})
+
+
+def test_a_wait_polls_by_itself_where_python_starts_no_thread(rig, monkeypatch):
+    def refuse(_):
+        rig.open()
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(_awaiting, "_thread", None)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    rig.shut(rig.a)
+    rig.launch(rig.a, "fill", rig.result, 4)
+    asyncio.run(wait(rig.a))
+    assert rig.results() == {4}
+
+
+def test_a_wait_raises_in_a_forked_child_and_ends_in_an_exit_hook():
+    result = run_python("""
+        import asyncio, atexit, os, warnings
+        from support import Rig
+
+        async def wait():
+            asyncio.get_running_loop().call_later(0.01, rig.open)
+            await event
+            print("ended")
+
+        def run():
+            try:
+                asyncio.run(wait())
+            except RuntimeError as error:
+                print("fork()" in str(error), flush=True)
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        rig = Rig()
+        rig.shut(rig.a)
+        event = rig.a.record()
+        if os.fork() == 0:
+            run()
+            os._exit(0)
+        os.wait()
+        atexit.register(run)
+    """)
+    assert (result.stdout, result.stderr) == ("True\nended\n", "")
 
 
 def test_a_wait_raises_a_kernels_fault():
