@@ -18,6 +18,12 @@ bool is_in_capture(const StreamImpl& stream) {
   return stream.timeline().is_capturing();
 }
 
+// The driver knows nothing of what a batch of ours is holding back on another library's stream.
+bool has_held_work(CUstream stream, int device) {
+  return HeldWork::get() != nullptr && !is_default(stream) &&
+         named_stream(stream, device)->timeline().has_held_work();
+}
+
 // Any failure is left for the ordinary wait to report.
 bool is_idle(CUstream stream, ContextState& context) {
   const DriverScope scope(&context);
@@ -113,7 +119,8 @@ bool ArrayConsumer::is_on(CUstream producer, int device) {
 
 void ArrayConsumer::follow(CUstream producer, int device) {
   if (producer == followed_ && device == followed_device_) return;
-  if (!is_on(producer, device) && !is_idle(producer, ContextState::on_device(device)))
+  if (!is_on(producer, device) &&
+      (has_held_work(producer, device) || !is_idle(producer, ContextState::on_device(device))))
     wait_for(producer, device);
   followed_ = producer;
   followed_device_ = device;
@@ -150,7 +157,12 @@ CUstream ArrayConsumer::lasting_stream(bool is_producers) {
 void ArrayConsumer::finish() noexcept {
   try {
     Timeline& timeline = target_->timeline();
-    for (Resource* array : held_) array->stamp({&timeline, timeline.numbered()});
+    if (target_->has_handle(CU_STREAM_PER_THREAD) && !held_.empty()) {
+      // The operation has resolved this stream anew, and may have been given another record and timeline.
+      target_->queue().submit({op::Nothing{}, {held_.data(), held_.size()}});
+    } else {
+      for (Resource* array : held_) array->stamp({&timeline, timeline.numbered()});
+    }
     if (issues_at_once_) (void)target_->queue().flushed();
     if (proxy_ != nullptr) update_proxy(*proxy_, *target_);
   } catch (...) {

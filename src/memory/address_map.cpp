@@ -52,6 +52,8 @@ class AddressMap {
         const auto [start, buffer] = entry->first;
         if (address - start >= group.largest) break;
         if (address - start >= entry->second.size) continue;
+        // The driver gives out the addresses of a context that was reset anew.
+        if (buffer->context() != nullptr && buffer->context()->known_lost()) continue;
         if (entry->second.is_dead) {
           any_dead |= !buffer->is_alive() && !buffer->is_released() && buffer->address == start;
           continue;

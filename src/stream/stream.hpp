@@ -24,7 +24,9 @@ class StreamImpl final : public Resource {
 
   StreamImpl(Origin origin, ContextState* context, CUstream handle, Visibility visibility,
              std::string name = {});
-  explicit StreamImpl(StreamImpl& original);
+  // Makes an alias. `handle` is another name for the original's handle, as null is for the legacy stream's.
+  StreamImpl(StreamImpl& original, CUstream handle);
+  explicit StreamImpl(StreamImpl& original) : StreamImpl(original, original.handle_) {}
   ~StreamImpl() override;
 
   static Hold<StreamImpl> create(ContextState& context, const StreamOptions& options);

@@ -124,10 +124,10 @@ StreamImpl::StreamImpl(Origin origin, ContextState* context, CUstream handle, Vi
   request_on_death();
 }
 
-StreamImpl::StreamImpl(StreamImpl& original)
+StreamImpl::StreamImpl(StreamImpl& original, CUstream handle)
     : Resource(original.context(), Release::view, Visibility::unlisted),
       origin(original.origin == Origin::token ? Origin::token : Origin::alias),
-      handle_(original.handle_),
+      handle_(handle),
       name_(original.name_),
       original_(original.original_ != nullptr ? original.original_ : &original) {
   keep(*original_);
@@ -175,8 +175,8 @@ bool StreamImpl::can_batch() {
 }
 
 CUstream StreamImpl::expose() noexcept {
-  if (origin == Origin::token) return handle_;
-  return original().queue().expose();
+  if (origin != Origin::token) original().queue().expose();
+  return handle_;
 }
 
 Hold<StreamImpl> StreamImpl::resolve(const Stream& stream) {

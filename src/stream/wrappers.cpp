@@ -12,4 +12,8 @@ Stream make_alias(const Stream& stream) { return alias_of(*acquire<StreamImpl>(s
 
 Stream make_resolved_alias(const Stream& stream) { return alias_of(*StreamImpl::resolve(stream)); }
 
+Stream make_null_stream_alias(const Stream& stream) {
+  return to_handle<Stream>(make<StreamImpl>(*StreamImpl::resolve(stream), nullptr));
+}
+
 }  // namespace tenure::detail

@@ -14,5 +14,7 @@ Stream wrap_for_good(CUstream handle);
 Stream make_alias(const Stream& stream);
 // Like make_alias(), but an alias of a default stream stays with the context that is current now.
 Stream make_resolved_alias(const Stream& stream);
+// Like make_resolved_alias(), for a legacy default stream. The alias shows the null handle.
+Stream make_null_stream_alias(const Stream& stream);
 
 }  // namespace tenure::detail

@@ -13,6 +13,23 @@ def load(name):
     return pytest.importorskip(name)
 
 
+def tensor_of(torch, value):
+    return torch.full((N,), value, dtype=torch.int32, device="cuda")
+
+
+def replace_data(tensor, other):
+    tensor.data = other
+
+
+WAYS_TO_LOSE_MEMORY = {
+    "del": lambda tensor, other: None,
+    "data": replace_data,
+    "set_": lambda tensor, other: tensor.set_(other),
+    "resize_": lambda tensor, other: tensor.resize_(4 * N),
+    "storage": lambda tensor, other: tensor.untyped_storage().resize_(0),
+}
+
+
 class Torch:
     def __init__(self):
         self.torch = load("torch")

@@ -116,16 +116,23 @@ bool Operands::protect_tensor(nb::handle tensor, const StridedView& view) {
                         current_stream_of(*producer, *consumer_.device()), consumer_);
 }
 
+// The view has the storage that the tensor had then, which only torch's allocator can keep from a resize.
+void Operands::protect(const MemoryView& view) {
+  nb::handle exporter = view.exporter;
+  while (exporter.is_valid() && is_memory_view(exporter))
+    exporter = nb::cast<const MemoryView&>(exporter).exporter;
+  if (exporter.is_valid() && is_torch_tensor(exporter) && view.size() > 0) protect_tensor(exporter, view);
+}
+
 Buffer Operands::secure(nb::handle object, const Taken& taken) {
   const Buffer& memory = taken.view.buffer();
   if (!consumer_.has_stream() || memory.size() == 0) return memory;
   const auto without_owner = [&] { return Buffer::from_handle(memory.as_argument().integer, memory.size()); };
 
   if (is_memory_view(object)) {
-    const nb::object exporter = nb::cast<const MemoryView&>(object).exporter;
-    if (!exporter.is_valid() || nb::isinstance<Buffer>(exporter)) return memory;
-    // The view has the storage that the tensor had then, which only torch's allocator can keep from a resize.
-    if (is_torch_tensor(exporter)) protect_tensor(exporter, taken.view);
+    const auto& view = nb::cast<const MemoryView&>(object);
+    if (!view.exporter.is_valid() || nb::isinstance<Buffer>(view.exporter)) return memory;
+    protect(view);
   } else if (is_torch_tensor(object)) {
     if (protect_tensor(object, taken.view)) return without_owner();
   } else if (is_cupy_array(object) && !consumer_.is_capturing()) {

@@ -15,6 +15,8 @@ struct DLPackExchangeAPI;
 
 namespace tenure::python {
 
+struct MemoryView;
+
 // Takes the arrays of one operation, each as a Buffer that owns the array, or as an address whose memory is
 // kept in another way. It has to last until the operation has been submitted.
 class Operands {
@@ -34,6 +36,8 @@ class Operands {
                                    bool allows_gaps);
   // Returns the array as an argument if it needs no Buffer and its type has been seen before.
   std::optional<Argument> borrow(nb::handle object);
+  // For work that takes a StridedMemoryView's buffer as it is. It protects the memory of a viewed tensor.
+  void protect(const MemoryView& view);
   void hold(Handle handle) { held_.push_back(std::move(handle)); }
 
  private:

@@ -81,7 +81,7 @@ struct CaptureSegments {
 // True if the memory is in the private pool that torch is capturing into, which lasts as long as the graph.
 bool is_graphs_own(TorchTensors::Place place, ArrayConsumer& consumer) {
   const std::optional<std::uint64_t> capture = consumer.foreign_capture_id();
-  if (!capture || backend() != Backend::native || is_finalizing()) return false;
+  if (!capture || place.device < 0 || backend() != Backend::native || is_finalizing()) return false;
   auto& known = immortal<CaptureSegments>();
   if (const auto answer = known.is_graphs_own(*capture, place.address)) return *answer;
   auto segments =
@@ -90,6 +90,8 @@ bool is_graphs_own(TorchTensors::Place place, ArrayConsumer& consumer) {
     const std::lock_guard lock(known.mutex);
     known.capture_id = *capture;
     known.segments.swap(segments);
+    // If the memory is in no segment, this spares its next launch another snapshot.
+    known.segments.emplace_back(place.address, 1, false);
   }
   return known.is_graphs_own(*capture, place.address).value_or(false);
 }
@@ -104,7 +106,9 @@ bool TorchTensors::protect(nb::handle tensor, Place place, CUstream current, Arr
   const bool can_record = place.device >= 0 && g_resizable.call(storage).ptr() == Py_True &&
                           backend() != Backend::other && !is_finalizing();
   if (consumer.is_capturing()) {
-    if (!can_record || !is_graphs_own(place, consumer)) return false;
+    if (!is_graphs_own(place, consumer)) return false;
+    // torch.compile makes such storages for what an earlier graph has left in the same pool.
+    if (!can_record) return true;
   } else if (!can_record) {
     if (!consumer.hold_again(storage.ptr()))
       consumer.hold(array_owner(storage, to_size(g_nbytes.call(storage), "a storage's size")));

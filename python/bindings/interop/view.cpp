@@ -9,6 +9,7 @@
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
 #include "bindings/interop/export.hpp"
+#include "bindings/interop/operands.hpp"
 #include "bindings/lifetime/resource.hpp"
 #include "interop/export.hpp"
 #include "interop/layout.hpp"
@@ -137,7 +138,12 @@ MemoryView reinterpret(const MemoryView& self, nb::handle other, nb::handle dtyp
 
 void copy(const MemoryView& to, const MemoryView& from, StreamLike stream, std::optional<bool> blocking) {
   const Stream target = stream.is_none() ? Stream::default_stream() : StreamArgument(stream);
-  to.copy_from(from, target);
+  {
+    Operands operands(target);
+    operands.protect(to);
+    operands.protect(from);
+    to.copy_from(from, target);
+  }
   const auto on_host = [](const MemoryView& view) {
     return view.residence().kind == Kind::host || view.residence().kind == Kind::pinned;
   };

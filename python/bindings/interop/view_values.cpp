@@ -3,6 +3,7 @@
 #include "bindings/base/imports.hpp"
 #include "bindings/code/arguments.hpp"
 #include "bindings/interop/export.hpp"
+#include "bindings/interop/operands.hpp"
 #include "bindings/lifetime/resource.hpp"
 
 namespace tenure::python {
@@ -12,7 +13,10 @@ void fill(const MemoryView& self, nb::handle value, StreamLike stream) {
   std::optional<Argument> number = to_scalar(value);
   if (!number && PyLong_Check(value.ptr())) number = static_cast<double>(nb::float_(value));
   if (!number) throw_wrong_type("the value to fill with", "a number", value);
-  self.fill(*number, StreamArgument(stream));
+  const StreamArgument target(stream);
+  Operands operands(target);
+  operands.protect(self);
+  self.fill(*number, target);
 }
 
 nb::object to_numpy(nb::pointer_and_handle<MemoryView> self, StreamLike stream) {

@@ -47,10 +47,9 @@ Stream create_stream(const Device& device, StreamLike foreign, StreamOptionsLike
   if (nb::isinstance<Stream>(foreign.object))
     return detail::make_alias(nb::cast<const Stream&>(foreign.object));
   CUstream handle = protocol_handle(foreign.object);
-  // Torch's default stream knows its device.
-  if (const Stream* of_torch = handle == nullptr ? lasting_torch_stream(foreign.object) : nullptr;
-      of_torch != nullptr && detail::peek<detail::StreamImpl>(*of_torch).context() != nullptr)
-    return detail::make_alias(*of_torch);
+  // Torch's default stream stays with its device, whichever is current later.
+  if (const Stream* of_torch = handle == nullptr ? lasting_torch_stream(foreign.object) : nullptr)
+    return detail::make_null_stream_alias(*of_torch);
   return Stream::from_handle(handle, own(foreign.object));
 }
 

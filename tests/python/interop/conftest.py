@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -18,10 +19,18 @@ def library(name, monkeypatch):
 
 
 @pytest.fixture
-def torch(monkeypatch):
+def keep_collections_quick():
+    """These libraries leave millions of objects, which every later collection would walk."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def torch(monkeypatch, keep_collections_quick):
     return library("torch", monkeypatch)
 
 
 @pytest.fixture
-def cupy(monkeypatch):
+def cupy(monkeypatch, keep_collections_quick):
     return library("cupy", monkeypatch)

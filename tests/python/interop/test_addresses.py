@@ -19,6 +19,7 @@ from tenure.texture import ResourceDescriptor
 SOURCE = """
 struct Job { int pad; int* to; const int* from; };
 extern "C" __global__ void run(Job job) { job.to[threadIdx.x] = job.from[threadIdx.x]; }
+extern "C" __global__ void range(const int* begin, const int* end) {}
 __device__ int table[256] = {7};"""
 
 
@@ -284,6 +285,34 @@ def test_memory_that_may_be_valid_gets_no_warning(rig):
     del kept
     settle()
     rig.launch(rig.a, "ignore", address)  # By now it may be another library's.
+
+
+@pytest.mark.filterwarnings("error::tenure.CUDAWarning")
+def test_the_end_of_a_range_gets_no_warning_where_a_dead_buffer_starts(rig):
+    dead = rig.filled(0)
+    begin, end = dead.handle - SIZE, dead.handle
+    live = tenure.Buffer.from_handle(begin, SIZE, owner=Owner(None))
+    del dead
+    tenure.launch(rig.a, rig.config, compiled(SOURCE).get_kernel("range"), live.handle, end)
+
+
+def test_a_buffer_of_a_context_that_was_reset_does_not_claim_its_old_address():
+    script = """
+        import tenure
+        from outside import call
+        from support import Rig
+
+        device = tenure.Device(0)
+        device.set_current()
+        old = tenure.LegacyPinnedMemoryResource().allocate(1024)
+        address = old.handle
+        call("cuDevicePrimaryCtxReset_v2", 0)
+        rig = Rig()
+        rig.launch(rig.a, "ignore", address)
+        rig.a.sync()
+    """
+    done = run_python(script)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("route", ["buffer", "graph"])

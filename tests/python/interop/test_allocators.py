@@ -1,9 +1,9 @@
 """Memory among the allocators of torch and CuPy: the real ones on a GPU, and stand-ins on the simulator."""
 
+import _thread
 import contextlib
-import ctypes
-import gc
-import random
+import functools
+import operator
 import threading
 import weakref
 
@@ -12,18 +12,15 @@ import pytest
 
 import tenure
 from graphs import building, run
+from libraries import WAYS_TO_LOSE_MEMORY, tensor_of
 from outside import call
 from producers import VersionedArray
-from support import ON_SIMULATOR, N, compiled, host, settle
+from support import N, compiled, host, settle
 from tenure.testing import count_calls
 from tenure.utils import StridedMemoryView
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error::tenure.CUDAWarning")
 GIBIBYTE = 1 << 30
-SOURCE = """
-struct Job { int* to; const int* from; };
-extern "C" __global__ void run(Job job) { job.to[threadIdx.x] = job.from[threadIdx.x]; }"""
-
 # It keeps the device behind the host, for 20 ms.
 NAP = """
 __device__ unsigned long long now() {
@@ -36,40 +33,12 @@ extern "C" __global__ void nap(void*) {
 }"""
 
 
-class Job(ctypes.Structure):
-    _fields_ = (("to", ctypes.c_void_p), ("source", ctypes.c_void_p))
-
-
-@pytest.fixture(autouse=True)
-def keep_collections_quick():
-    yield
-    gc.collect()
-    gc.freeze()
-
-
-def tensor_of(torch, value):
-    return torch.full((N,), value, dtype=torch.int32, device="cuda")
-
-
 def twice(rig):
     """Yields what shuts a gate. The first does nothing, so that the libraries load their kernels."""
     for shut in (lambda stream: None, rig.shut):
         yield shut
         rig.open()
         rig.device.sync()
-
-
-def replace_data(tensor, other):
-    tensor.data = other
-
-
-WAYS_TO_LOSE_MEMORY = {
-    "del": lambda tensor, other: None,
-    "data": replace_data,
-    "set_": lambda tensor, other: tensor.set_(other),
-    "resize_": lambda tensor, other: tensor.resize_(4 * N),
-    "storage": lambda tensor, other: tensor.untyped_storage().resize_(0),
-}
 
 
 @pytest.mark.parametrize("way", WAYS_TO_LOSE_MEMORY)
@@ -117,6 +86,27 @@ def test_a_tensor_from_dlpack_outlasts_our_work_after_it_gets_other_memory(rig, 
     settle()
     assert owner() is None
     assert rig.results() == {7}
+
+
+VIEW_WORK = {
+    "launch": lambda rig, view: rig.launch(rig.b, "copy", rig.result, view),
+    "view of a view": lambda rig, view: rig.launch(
+        rig.b, "copy", rig.result, StridedMemoryView.from_any_interface(view, -1)
+    ),
+    "copy": lambda rig, view: view.copy_to(rig.result.view("int32"), rig.b, blocking=False),
+    "fill": lambda rig, view: view.fill(0, stream=rig.b),
+}
+
+
+@pytest.mark.parametrize("work", VIEW_WORK.values(), ids=VIEW_WORK)
+def test_a_viewed_tensors_storage_may_be_resized_under_our_work(rig, torch, work):
+    for gated, shut in enumerate(twice(rig)):
+        tensor = tensor_of(torch, 7)
+        address = tensor.data_ptr()
+        shut(rig.b)
+        work(rig, StridedMemoryView.from_any_interface(tensor, -1))
+        tensor.untyped_storage().resize_(0)
+        assert not gated or address not in [one.data_ptr() for one in [tensor_of(torch, 9) for _ in range(8)]]
 
 
 def test_a_tensor_may_outlast_the_stream_that_used_it(rig, torch):
@@ -183,6 +173,25 @@ def test_torchs_capture_reuses_its_temporaries_and_keeps_older_tensors(rig, torc
     assert released.wait(20)
 
 
+def test_torchs_capture_does_not_keep_a_storage_that_only_points_into_its_pool(rig, torch):
+    graph, (buffer, owner) = torch.cuda.CUDAGraph(), rig.owned()
+    with torch.cuda.graph(graph):
+        rig.launch(torch.cuda.current_stream(), "fill", buffer, 0)
+        temporary = torch.empty(N, dtype=torch.int32, device="cuda")
+        tensor = torch.from_dlpack(tenure.Buffer.from_handle(temporary.data_ptr(), 4 * N).view("int32"))
+        rig.launch(torch.cuda.current_stream(), "fill", tensor, 7)
+    alive = weakref.ref(tensor)
+    del tensor
+    assert alive() is None
+    graph.replay()
+    assert rig.read(temporary) == {7}
+    # The driver lets go on a thread of its own, a little after the graph is gone.
+    released = threading.Event()
+    weakref.finalize(owner(), released.set)
+    del buffer, graph
+    assert released.wait(20)
+
+
 def test_our_capture_keeps_a_tensors_storage(rig, torch):
     tensor = tensor_of(torch, 7)
     rig.device.sync()
@@ -205,6 +214,16 @@ def test_torchs_default_stream_is_that_of_its_own_device(rig, torch):
     buffer.fill(0, stream=stream)
     buffer.close(wait=True)
     assert not tenure.LEGACY_DEFAULT_STREAM.record().is_done
+
+
+@pytest.mark.sim
+def test_a_wrapper_of_torchs_default_stream_stays_with_its_device(rig, torch):
+    stream = rig.device.create_stream(torch.cuda.default_stream(0))
+    tenure.Device(1).set_current()
+    try:
+        assert (stream.handle, stream.device.device_id) == (0, 0)
+    finally:
+        rig.device.set_current()
 
 
 @pytest.mark.parametrize("where", ["ours", "current", "current and wrapped"])
@@ -238,6 +257,32 @@ def test_a_launch_with_cupys_arrays_follows_cupys_stream(rig, cupy):
             assert rig.results() == {value}
 
 
+def test_a_launch_follows_what_a_batch_holds_back_on_cupys_stream(rig, cupy):
+    with cupy.cuda.Stream(non_blocking=True) as theirs:
+        array, wrapped = cupy.full(N, 0, dtype="int32"), rig.device.create_stream(theirs)
+        with wrapped.batch(will_flush=True):
+            for value in range(8):
+                rig.launch(wrapped, "fill", array, value)
+                assert rig.read(array) == {value}
+
+
+@pytest.mark.sim
+def test_a_cupy_array_outlasts_work_on_the_per_thread_stream(rig, cupy):
+    # Tenure remembers 64 streams that it does not own, so one of these takes the per-thread stream's place.
+    for _ in range(64):
+        with cupy.cuda.Stream(non_blocking=True) as theirs:
+            array = cupy.full(N, 7, dtype="int32")
+            rig.shut(rig.b)
+            call("cuStreamWaitEvent", theirs.ptr, (event := rig.b.record()).handle, 0)
+            rig.launch(tenure.PER_THREAD_DEFAULT_STREAM, "copy", rig.result, array)
+        memory = weakref.ref(array.data.mem)
+        del array, event
+        rig.a.sync()
+        assert memory() is not None
+        rig.open()
+        rig.device.sync()
+
+
 def test_a_launch_waits_for_no_event_while_cupys_stream_is_idle(rig, cupy):
     arrays = [cupy.full(N, value, dtype="int32") for value in range(4)]
     rig.device.sync()
@@ -267,6 +312,22 @@ def test_a_loop_of_temporaries_stays_within_a_small_pool_of_cupys(rig, cupy):
     assert pool.used_bytes() == 0
 
 
+@pytest.mark.gpu
+def test_a_loop_of_temporaries_stays_within_a_small_limit_of_torchs(rig, torch):
+    torch.cuda.empty_cache()
+    limit = torch.cuda.memory_reserved() + GIBIBYTE
+    torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.mem_get_info()[1])
+    try:
+        for _ in range(20):
+            tenure.launch(
+                rig.b, rig.config, compiled(NAP).get_kernel("nap"), torch.empty(1 << 26, device="cuda")
+            )
+        assert torch.cuda.memory_allocated() < GIBIBYTE // 4
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+        torch.cuda.empty_cache()
+
+
 def test_a_host_that_runs_ahead_waits_for_the_arrays_of_any_producer(rig):
     memory, arrays, most = rig.filled(7), weakref.WeakSet(), 0
     for _ in range(12):
@@ -293,6 +354,24 @@ def test_the_wait_for_older_work_is_bounded_and_not_repeated(rig, cupy):
     for _ in range(12):
         rig.launch(rig.b, "copy", rig.result, cupy.full(GIBIBYTE // 4, 7, "int32"))
     assert not rig.b.record().is_done
+
+
+@pytest.mark.sim
+def test_ctrl_c_interrupts_the_wait_for_older_work_and_nothing_is_lost(rig, cupy):
+    arrays = [cupy.full(GIBIBYTE // 4, 7, "int32") for _ in range(3)]
+    rig.shut(rig.b)
+    for _ in range(2):
+        rig.launch(rig.b, "copy", rig.result, arrays.pop())
+    launch = functools.partial(tenure.launch, rig.b, rig.config, rig.kernel("fill"), arrays.pop(), 9)
+    with count_calls() as calls, pytest.raises(KeyboardInterrupt):
+        # No Python code runs between the two, so the signal is still pending in the launch.
+        list(map(operator.methodcaller("__call__"), [_thread.interrupt_main, launch]))
+    assert calls["cuLaunchKernelEx"] == 0
+    del launch
+    rig.open()
+    rig.b.sync()
+    assert rig.results() == {7}
+    assert "array" not in [row.kind for row in tenure.report()]
 
 
 @pytest.mark.parametrize("side_stream", [False, True])
@@ -330,87 +409,3 @@ def test_a_pinned_buffer_is_not_reused_under_cupys_copy(rig, cupy):
     rig.open()
     rig.device.sync()
     assert rig.read(target) == {7}
-
-
-class Mixer:
-    """Makes memory in any library on any of its streams, gives it to work in any way, and lets go of it."""
-
-    def __init__(self, rig, torch, cupy, seed):
-        self.rig, self.torch, self.cupy, self.random = rig, torch, cupy, random.Random(seed)
-        self.ours = [rig.a, rig.b, tenure.LEGACY_DEFAULT_STREAM]
-        self.of_torch = [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()]
-        self.of_cupy = [cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)]
-        self.lasting = [*self.ours, *self.of_torch, rig.device.create_stream(self.of_cupy[1])]
-        self.streams = [*self.lasting, self.of_cupy[1]]
-        self.run = compiled(SOURCE).get_kernel("run")
-        self.spare = tensor_of(torch, 0)
-
-    @contextlib.contextmanager
-    def any_current_streams(self):
-        with self.torch.cuda.stream(self.random.choice(self.of_torch)), self.random.choice(self.of_cupy):
-            yield
-
-    def make(self, kind, value):
-        with self.any_current_streams():
-            if kind == "torch":
-                return tensor_of(self.torch, value)
-            if kind == "cupy":
-                return self.cupy.full(N, value, dtype="int32")
-            stream = self.random.choice(self.lasting)
-            buffer = self.rig.device.allocate(4 * N, stream=stream)
-            self.rig.launch(stream, "fill", buffer, value)
-            return self.torch.from_dlpack(buffer.view("int32")) if kind == "exported" else buffer
-
-    def read(self, kind, memory, out):
-        ways = ["launch", "copy"] + ["integer", "struct", "handle", "address_on"] * (kind == "buffer")
-        way = self.random.choice(ways)
-        stream = self.random.choice(self.lasting if way in ("handle", "address_on") else self.streams)
-        with self.any_current_streams():
-            if way in ("launch", "integer"):
-                self.rig.launch(stream, "copy", out, memory if way == "launch" else memory.handle)
-            elif way == "copy":
-                out.copy_from(memory, stream=stream)
-            elif way == "struct":
-                tenure.launch(stream, self.rig.config, self.run, Job(out.handle, memory.handle))
-            else:
-                address = memory.handle if way == "handle" else memory.address_on(stream)
-                call("cuMemcpyAsync", out.handle, address, 4 * N, stream.__cuda_stream__()[1] or 1)
-        return way
-
-    def lose(self, kind, memory):
-        if kind == "buffer" and self.random.random() < 0.5:
-            memory.close()
-        elif kind in ("torch", "exported"):
-            ways = list(WAYS_TO_LOSE_MEMORY.values())[: None if kind == "torch" else 3]
-            self.random.choice(ways)(memory, self.spare)
-
-    def play(self, results, gated):
-        """Returns each read that did not see its own value."""
-        kinds = [self.random.choice(["buffer", "buffer", "torch", "exported", "cupy"]) for _ in range(8)]
-        memories = [self.make(kind, value) for value, kind in enumerate(kinds)]
-        host(results)[:] = [-1] * (8 * N)
-        self.rig.device.sync()
-        for stream in self.random.sample(self.lasting, 3) if gated else []:
-            self.rig.shut(stream)
-        ways, following = [], []
-        for value, kind in enumerate(kinds):
-            memory = memories.pop(0)
-            ways.append(self.read(kind, memory, results[4 * N * value : 4 * N * (value + 1)]))
-            self.lose(kind, memory)
-            del memory
-            following += [self.make(kind, 99) for _ in range(6)]
-        self.rig.open()
-        self.rig.device.sync()
-        seen = [set(host(results)[N * value : N * (value + 1)]) for value in range(8)]
-        return [(kinds[value], ways[value], seen[value]) for value in range(8) if seen[value] != {value}]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_no_mix_of_libraries_streams_and_ways_to_pass_memory_reads_stale_data(rig, torch, cupy, seed):
-    mixer, results = Mixer(rig, torch, cupy, seed), rig.pinned(8 * 4 * N)
-    # Each kernel is loaded first, since that waits for the whole device.
-    tenure.launch(rig.a, rig.config, mixer.run, Job(results.handle, results.handle))
-    cupy.full(N, 99, dtype="int32")
-    mixer.spare.resize_(2 * N)
-    for gated in [False] + [True] * (4 if ON_SIMULATOR else 40):
-        assert mixer.play(results, gated) == []

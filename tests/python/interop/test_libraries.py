@@ -5,7 +5,6 @@ once with its gates open, and then with them shut.
 """
 
 import ctypes
-import gc
 import importlib.util
 import threading
 import weakref
@@ -21,16 +20,11 @@ from support import N, settle
 from tenure.testing import count_calls
 from tenure.utils import StridedMemoryView
 
-pytestmark = pytest.mark.filterwarnings("ignore", "error::tenure.CUDAWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore", "error::tenure.CUDAWarning"),
+    pytest.mark.usefixtures("keep_collections_quick"),
+]
 gpu = pytest.mark.gpu
-
-
-@pytest.fixture(autouse=True)
-def keep_collections_quick():
-    # These libraries leave millions of objects, which every later collection would walk.
-    yield
-    gc.collect()
-    gc.freeze()
 
 
 WITH_STREAMS = [(library, kind) for library in (Torch, CuPy) for kind in ("default", "theirs", "ours")]
@@ -268,7 +262,6 @@ def test_nccl_runs_a_collective_on_our_buffers_and_stream(rig, nccl):
         shut(rig.b)
         send, receive, stream = (ctypes.c_void_p(ours.handle) for ours in (part, total, rig.b))
         nccl("ncclAllReduce", send, receive, ctypes.c_size_t(N), int32, add, communicator, stream)
-        part.record_use(rig.b)
         total.copy_to(rig.result, stream=rig.b)
         del part, total
         assert owner() is not None or not gated
