@@ -283,6 +283,7 @@ def test_a_cupy_array_outlasts_work_on_the_per_thread_stream(rig, cupy):
         rig.device.sync()
 
 
+@pytest.mark.unbatched
 def test_a_launch_waits_for_no_event_while_cupys_stream_is_idle(rig, cupy):
     arrays = [cupy.full(N, value, dtype="int32") for value in range(4)]
     rig.device.sync()

@@ -30,7 +30,9 @@ class Mixer:
         self.of_torch = [torch.cuda.default_stream(), torch.cuda.Stream(), torch.cuda.Stream()]
         self.of_cupy = [cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)]
         self.lasting = [*self.ours, *self.of_torch, rig.device.create_stream(self.of_cupy[1])]
-        self.streams = [*self.lasting, self.of_cupy[1]]
+        # Nobody is given this one's handle, which would end its batching.
+        self.homes = [*self.lasting, rig.device.create_stream(options={"batch": True})]
+        self.streams = [*self.homes, self.of_cupy[1]]
         self.run = compiled(SOURCE).get_kernel("run")
         self.spare = tensor_of(torch, 0)
 
@@ -45,7 +47,7 @@ class Mixer:
                 return tensor_of(self.torch, value)
             if kind == "cupy":
                 return self.cupy.full(N, value, dtype="int32")
-            stream = self.random.choice(self.lasting)
+            stream = self.random.choice(self.homes)
             buffer = self.rig.device.allocate(4 * N, stream=stream)
             self.rig.launch(stream, "fill", buffer, value)
             return self.torch.from_dlpack(buffer.view("int32")) if kind == "exported" else buffer
@@ -79,7 +81,7 @@ class Mixer:
         memories = [self.make(kind, value) for value, kind in enumerate(kinds)]
         host(results)[:] = [-1] * (8 * N)
         self.rig.device.sync()
-        for stream in self.random.sample(self.lasting, 3) if gated else []:
+        for stream in self.random.sample(self.homes, 3) if gated else []:
             self.rig.shut(stream)
         ways, following = [], []
         for value, kind in enumerate(kinds):
