@@ -48,7 +48,10 @@ class TypedArgument {
   }
 
  private:
-  static Stored convert(const Given& given) { return given; }
+  // Converts implicitly, as a call of the function would. The argument outlasts the launch.
+  static Stored convert(const Given& given) {
+    return given;
+  }  // NOLINT(bugprone-return-const-ref-from-parameter)
 
   Stored value_;
 };

@@ -1,5 +1,7 @@
 #include "graph/table.hpp"
 
+#include <algorithm>
+
 #include "graph/executable.hpp"
 #include "lifetime/context_owner.hpp"
 #include "lifetime/user_object.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "base/text.hpp"
 
@@ -35,7 +36,9 @@ std::vector<HolderGroup> group_holders(const std::vector<ResourceInfo>& resource
     ++groups[entry->second].count;
     groups[entry->second].bytes += info.bytes;
   }
-  std::ranges::stable_sort(groups, std::greater(), &HolderGroup::bytes);
+  std::ranges::sort(groups, [](const HolderGroup& a, const HolderGroup& b) {
+    return std::tie(b.bytes, a.name, a.frames) < std::tie(a.bytes, b.name, b.frames);
+  });
   return groups;
 }
 

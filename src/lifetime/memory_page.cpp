@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <numeric>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "lifetime/history.hpp"
@@ -93,7 +94,9 @@ std::vector<Band> choose_bands(const History::Copy& history, bool by_name,
       peaks[band_of[step.holder]] = std::max(peaks[band_of[step.holder]], bytes[band_of[step.holder]]);
   });
   std::vector<std::pair<std::string, std::size_t>> ranked(indices.begin(), indices.end());
-  std::ranges::stable_sort(ranked, std::greater(), [&](const auto& entry) { return peaks[entry.second]; });
+  std::ranges::sort(ranked, [&](const auto& a, const auto& b) {
+    return std::tie(peaks[b.second], a.first) < std::tie(peaks[a.second], b.first);
+  });
 
   std::vector<Band> bands;
   std::vector<std::size_t> new_index(indices.size());

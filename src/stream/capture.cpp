@@ -44,8 +44,10 @@ Capture& Capture::of(CUstream stream, Hold<Resource>& hold) {
     auto& captures = immortal<Captures>();
     const std::lock_guard lock(captures.mutex);
     const auto known = captures.by_id.find(id);
-    if (known != captures.by_id.end() && (hold = Hold<Resource>::if_alive(&known->second->self_)))
-      return *known->second;
+    if (known != captures.by_id.end()) {
+      hold = Hold<Resource>::if_alive(&known->second->self_);
+      if (hold) return *known->second;
+    }
   }
   auto made = make<ForeignCapture>();
   ForeignCapture& foreign = *made;

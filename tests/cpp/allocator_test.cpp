@@ -116,9 +116,9 @@ TEST_F(Allocator, RandomWorkShowsNoOverlapNoEarlyReuseAndNoBudgetExceeded) {
   {
     std::array<std::vector<Check>, kThreads> checks;
     {
-      std::vector<std::jthread> threads;
+      std::array<std::jthread, kThreads> threads;
       for (unsigned seed = 0; seed < kThreads; ++seed)
-        threads.emplace_back([&, seed] { run_steps(seed, checks[seed]); });
+        threads[seed] = std::jthread([&, seed] { run_steps(seed, checks[seed]); });
     }
     device.sync();
     for (const std::vector<Check>& own : checks) {

@@ -13,7 +13,7 @@ namespace nb = nanobind;
 // An attribute's name, which becomes a Python string once.
 class Attribute {
  public:
-  explicit constexpr Attribute(const char* text) : text_(text) {}
+  explicit constexpr Attribute(const char* text) noexcept : text_(text) {}
 
   nb::object of(nb::handle object) { return checked(PyObject_GetAttr(object.ptr(), name())); }
   nb::object call(nb::handle object) { return checked(PyObject_CallMethodNoArgs(object.ptr(), name())); }

@@ -9,7 +9,9 @@
 namespace tenure::python {
 namespace {
 
+using namespace nb::literals;
 using detail::byte_size;
+using detail::cat;
 
 void bind_stats(nb::module_& module) {
   nb::class_<MemoryStats>(module, "MemoryStats",

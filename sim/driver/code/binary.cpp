@@ -46,7 +46,7 @@ std::string_view part_of(std::string_view bytes, std::uint64_t offset, std::uint
 
 template <class Header>
 Header read_at(std::string_view bytes, std::uint64_t offset) {
-  return header_of<Header>(part_of(bytes, offset, sizeof(Header)).data());
+  return header_of<Header>(&part_of(bytes, offset, sizeof(Header)).front());
 }
 
 std::string unpack(const FatEntry& entry, std::string_view content) {
