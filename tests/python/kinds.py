@@ -110,7 +110,7 @@ def fill(rig, buffer):
 
 def launch_behind_b(rig, stream):
     stream.wait(rig.b)
-    rig.launch(stream, "fill", rig.result, 1)
+    rig.launch(stream, "ignore", rig.result)
 
 
 def allocate_from(rig, resource):

@@ -1,13 +1,17 @@
 // Kernels with one planted bug each, and correct ones that come close to them. Each gets 16,384 zeroed ints
 // in `x`, and as many that nothing has written in `fresh`. A report must name the lines that end in
 // "reported".
+#include <cub/block/block_adjacent_difference.cuh>
+#include <cub/block/block_discontinuity.cuh>
 #include <cub/block/block_exchange.cuh>
 #include <cub/block/block_histogram.cuh>
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
+#include <cub/block/block_run_length_decode.cuh>
 #include <cub/block/block_scan.cuh>
+#include <cub/block/block_shuffle.cuh>
 #include <cub/block/block_store.cuh>
 
 #define CORRECT(name, grid, block) extern "C" __global__ void name(int* x, int* fresh)
@@ -320,6 +324,26 @@ CORRECT(cub_partial_tile, 1, 64) {
   make<cub::BlockHistogram<int, 64, 4, 16>>().Histogram(items, fresh + 1024);
   make<cub::BlockExchange<int, 64, 4>>().BlockedToStriped(items, items);
   make<cub::BlockStore<int, 64, 4, cub::BLOCK_STORE_TRANSPOSE>>().Store(fresh, items, 200);
+}
+
+CORRECT(cub_neighbours, 1, 64) {
+  int items[2] = {t / 3, t / 2}, heads[2], tails[2], differences[2], previous[2] = {};
+  make<cub::BlockDiscontinuity<int, 64>>().FlagHeadsAndTails(heads, tails, items, cuda::std::not_equal_to{});
+  make<cub::BlockAdjacentDifference<int, 64>>().SubtractLeft(items, differences, cuda::std::minus{});
+  make<cub::BlockShuffle<int, 64>>().Up(items, previous);
+  x[t] = heads[0] + tails[1] + differences[0] + previous[0];
+}
+
+CORRECT(cub_runs_and_ranks, 1, 64) {
+  using Decode = cub::BlockRunLengthDecode<int, 64, 2, 2>;
+  __shared__ Decode::TempStorage storage;
+  int values[2] = {t, -t}, lengths[2] = {t % 3 + 1, 1}, decoded[2], ranks[2];
+  unsigned total = 0, keys[2] = {t * 37U % 101, t * 11U % 53};
+  Decode(storage, values, lengths, total).RunLengthDecode(decoded);
+  make<cub::BlockRadixRankMatch<64, 4, false>>().RankKeys(keys, ranks,
+                                                          cub::BFEDigitExtractor<unsigned>(0, 4));
+  make<cub::BlockHistogram<unsigned, 64, 2, 128, cub::BLOCK_HISTO_ATOMIC>>().Histogram(keys, fresh);
+  x[t] = decoded[1] + ranks[0] + total;
 }
 
 // These are for the programs with several streams.

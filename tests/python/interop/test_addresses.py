@@ -264,6 +264,7 @@ def test_a_pointer_to_a_dead_buffer_gets_a_warning(rig, state):
     buffer = rig.filled(0)
     address = buffer.handle
     if state == "parked":
+        rig.b.wait(rig.a)
         rig.shut(rig.b)
         rig.launch(rig.b, "fill", buffer, 1)
     del buffer

@@ -192,7 +192,9 @@ OBSERVERS = {
     "handle": lambda rig, counter: counter.stream.handle,
     "export": lambda rig, counter: counter.memory.__cuda_array_interface__,
     "capture": lambda rig, counter: counter.stream.create_graph_builder().begin_building(),
-    "a copy to the host": lambda rig, counter: rig.filled(1).copy_to(rig.result, stream=counter.stream),
+    "a copy to the host": lambda rig, counter: rig.device.allocate(4 * N, stream=counter.stream).copy_to(
+        rig.result, stream=counter.stream
+    ),
     "drain": lambda rig, counter: tenure.drain(),
     "an attribute": lambda rig, counter: setattr(
         counter.kernel.attributes, "max_dynamic_shared_size_bytes", 0
