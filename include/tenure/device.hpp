@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tenure/buffer.hpp"
@@ -38,6 +39,8 @@ class Device {
   Device();
   explicit Device(int device_id);
   static std::vector<Device> get_all_devices();
+  // The device with that uuid(), whatever its number is in this process. Throws if there is none.
+  static Device from_uuid(std::string_view uuid);
 
   int device_id() const noexcept { return id_; }
   std::string name() const;

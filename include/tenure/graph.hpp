@@ -27,6 +27,8 @@ class Graph : public Handle {
 
   // Launches that others make with it are invisible to us.
   CUgraphExec handle() const;
+  // The number by which the driver and NVIDIA's tools know it. Needs a driver for CUDA 13.1.
+  unsigned id() const;
 };
 
 // One node of an executable graph. Changes apply to later launches, and leave the definition alone. Each

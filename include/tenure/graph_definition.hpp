@@ -139,6 +139,8 @@ class GraphDefinition : public GraphPoint {
   // Others can copy or instantiate a graph whose handle they know, so from here on the driver has a say in
   // when the nodes' operands are released.
   CUgraph handle() const;
+  // The number by which the driver and NVIDIA's tools know it. Needs a driver for CUDA 13.1.
+  unsigned id() const;
   // For an outermost graph. One that lies within a node goes with that node.
   void close(CloseOptions options = {}) const;  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
@@ -160,6 +162,9 @@ class GraphNode : public GraphPoint {
   }
   GraphDefinition graph() const;
   CUgraphNode handle() const;
+  // Its number within its graph, and the one that profilers report. Both need a driver for CUDA 13.1.
+  unsigned local_id() const;
+  std::uint64_t tools_id() const;
   // Removes it and its edges. A second call does nothing.
   void destroy() const;
 

@@ -2,12 +2,17 @@
 // lives in its exporter until every importer has released it, exited or been killed.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
 #include "tenure/event.hpp"
 #include "tenure/memory_pool.hpp"
+#include "tenure/virtual_memory.hpp"
 
 namespace tenure {
 
@@ -33,6 +38,35 @@ class IpcBufferDescriptor : public IpcDescriptor {
 class IpcEventDescriptor : public IpcDescriptor {
  public:
   using IpcDescriptor::IpcDescriptor;
+};
+
+using FabricHandle = std::array<char, 64>;
+
+// The chunks of physical memory behind a VirtualMemoryBuffer, in the order of their addresses. File
+// descriptors keep the memory; send each with serialize(), or in your own way. Fabric handles are plain bytes
+// that keep nothing, so the exporter must keep its buffer until the import.
+class VirtualMemoryDescriptor {
+ public:
+  using Files = std::vector<IpcAllocationHandle>;
+  using FabricHandles = std::vector<FabricHandle>;
+  using Handles = std::variant<Files, FabricHandles>;
+
+  // There is a size for each handle. `size` is the buffer's: at most their sum, which is the default.
+  VirtualMemoryDescriptor(Handles handles, std::vector<std::size_t> sizes,
+                          std::optional<std::size_t> size = {});
+
+  VirtualMemoryHandleType handle_type() const noexcept {
+    return std::holds_alternative<Files>(handles_) ? VirtualMemoryHandleType::posix_fd
+                                                   : VirtualMemoryHandleType::fabric;
+  }
+  const Handles& handles() const noexcept { return handles_; }
+  const std::vector<std::size_t>& sizes() const noexcept { return sizes_; }
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  Handles handles_;
+  std::vector<std::size_t> sizes_;
+  std::size_t size_;
 };
 
 // Bytes from which another process gets the object, with no other step. They count as an importer until they

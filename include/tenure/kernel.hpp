@@ -24,6 +24,8 @@ class KernelAttributes : public Handle {
 #define TENURE_ATTRIBUTE(type, name, attribute) type name() const;
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
+  // Whether device code can update a graph's node of this kernel. Needs a driver for CUDA 13.3.
+  bool device_node_update_supported() const;
 
   // Lets launches ask for more dynamic shared memory than the 48 KiB that need no leave.
   void set_max_dynamic_shared_size_bytes(int bytes) const;

@@ -35,6 +35,9 @@ struct Dim3 {
   }
 };
 
+// How the blocks of a cluster are placed on multiprocessors. Numbered as CUclusterSchedulingPolicy.
+enum class ClusterSchedulingPolicy : std::uint8_t { default_, spread, load_balancing };
+
 struct LaunchConfig {
   // The fewest blocks of `block` threads that have a thread for each of `count` elements. For no elements
   // grid.x is zero, and a launch checks its arguments but queues nothing.
@@ -46,6 +49,8 @@ struct LaunchConfig {
   std::size_t shmem_size = 0;   // The bytes of dynamic shared memory for each block.
   bool is_cooperative = false;
   bool programmatic_stream_serialization = false;
+  std::optional<ClusterSchedulingPolicy> cluster_scheduling_policy_preference;  // Without one, the kernel's.
+  int priority = 0;  // A lower number goes first, as for streams. Zero stands for the stream's.
 
   bool operator==(const LaunchConfig&) const = default;
 };

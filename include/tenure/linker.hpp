@@ -40,6 +40,8 @@ struct LinkerOptions {
   std::optional<int> split_compile;
   std::optional<int> split_compile_extended;
   bool no_cache = false;
+  // Leave symbols unresolved, for a later Linker that takes the result. Needs nvJitLink 13.2.
+  bool incremental = false;
 
   // The command line for nvJitLink.
   std::vector<std::string> flags() const;
@@ -52,7 +54,8 @@ class Linker : public Handle {
   // Does the work, and throws for an input or an option that is refused. The inputs may be closed afterwards.
   explicit Linker(const std::vector<ObjectCode>& inputs, LinkerOptions options = {});
 
-  // To a cubin or PTX, which knows the inputs' name expressions. May be called any number of times.
+  // To a cubin, PTX or LTO IR, which knows the inputs' name expressions. May be called any number of times.
+  // LTO IR needs nvJitLink 13.3 and link_time_optimization, and no input may be PTX or a cubin.
   ObjectCode link(CodeType target) const;
 
   // Once link() has been called, they can be read after close() too.

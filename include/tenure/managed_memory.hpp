@@ -20,6 +20,8 @@ class ManagedBuffer : public Buffer {
   void set_read_mostly(bool value) const;
   std::optional<Location> preferred_location() const;
   void set_preferred_location(const std::optional<Location>& location) const;
+  // Where the latest prefetch was to take the pages. Empty unless that is the same for all of them.
+  std::optional<Location> last_prefetch_location() const;
   // Who has the pages mapped wherever they are: devices, and Host() without a node.
   std::vector<Location> accessed_by() const;
   void set_accessed_by(const std::vector<Location>& locations) const;

@@ -18,10 +18,13 @@ struct Empty {};
 
 using Uuid = std::array<std::uint8_t, 16>;
 
-// The file descriptor through which another process maps a pool. It is closed once the pool and all such
-// handles are gone.
+// The file descriptor through which another process maps a pool, or a chunk of virtual memory. It is closed
+// once all such handles are gone, and the pool too.
 class IpcAllocationHandle : public Handle {
  public:
+  // For a chunk's file descriptor that you have received yourself. That one stays the caller's.
+  static IpcAllocationHandle duplicate(int file_descriptor);
+
   int handle() const;
   std::optional<Uuid> uuid() const;
 };
@@ -38,6 +41,15 @@ class MemoryPoolAttributes : public Handle {
   // Neither counts what waits in our cache for reuse.
   std::uint64_t used_mem_current() const;
   std::uint64_t used_mem_high() const;
+
+  // These four steer the driver's pool, for all who share it. They do not apply to our cache in front of it.
+  void set_reuse_follow_event_dependencies(bool allowed) const;
+  void set_reuse_allow_opportunistic(bool allowed) const;
+  void set_reuse_allow_internal_dependencies(bool allowed) const;
+  void set_release_threshold(std::uint64_t bytes) const;
+  // A peak starts again from the present value.
+  void reset_reserved_mem_high() const;
+  void reset_used_mem_high() const;
 };
 
 // Memory from one of the driver's pools, allocated and freed in a stream's order.

@@ -8,6 +8,7 @@
 #include "tenure/error.hpp"
 #include "tenure/graph_builder.hpp"
 #include "tenure/graph_memory.hpp"
+#include "tenure/host_launch.hpp"
 #include "tenure/ipc.hpp"
 #include "tenure/launch.hpp"
 #include "tenure/launch_function.hpp"

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "tenure/device.hpp"
 #include "tenure/memory_resource.hpp"
 
 namespace tenure {
+
+class VirtualMemoryDescriptor;
 
 enum class VirtualMemoryAllocationType { pinned, managed };
 enum class VirtualMemoryLocationType { device, host, host_numa, host_numa_current };
@@ -16,7 +20,8 @@ enum class VirtualMemoryAccessType { read_write, read, none };
 
 struct VirtualMemoryResourceOptions {
   VirtualMemoryAllocationType allocation_type = VirtualMemoryAllocationType::pinned;
-  // `host_numa` is the node nearest to the device. `host` needs a handle type of `none`.
+  // `host_numa` is the node `numa_id`, or else the one nearest to the device. `host` needs a handle type of
+  // `none`.
   VirtualMemoryLocationType location_type = VirtualMemoryLocationType::device;
   VirtualMemoryHandleType handle_type = VirtualMemoryHandleType::posix_fd;
   VirtualMemoryGranularityType granularity = VirtualMemoryGranularityType::recommended;
@@ -26,6 +31,7 @@ struct VirtualMemoryResourceOptions {
   std::vector<int> peers;      // The other devices that get `peer_access`.
   VirtualMemoryAccessType self_access = VirtualMemoryAccessType::read_write;
   VirtualMemoryAccessType peer_access = VirtualMemoryAccessType::read_write;
+  std::optional<int> numa_id;
 };
 
 // Buffers that can grow without a copy. They are usable at once, and their first size is rounded up to the
@@ -36,6 +42,10 @@ class VirtualMemoryResource : public BuiltinMemoryResource {
   explicit VirtualMemoryResource(const Device& device, const VirtualMemoryResourceOptions& config = {});
 
   VirtualMemoryResourceOptions config() const;
+  // The device that it was made for, even if its memory is the host's.
+  Device device() const;
+  // Whether its buffers can be shared: they are on a device, with a handle type of `posix_fd` or `fabric`.
+  bool is_ipc_enabled() const;
 
   using BuiltinMemoryResource::allocate;
   Buffer allocate(std::size_t size) { return allocate(size, Stream::legacy_default()); }
@@ -48,6 +58,23 @@ class VirtualMemoryResource : public BuiltinMemoryResource {
   // The same, with options that become the resource's. Their access is granted to all of the buffer.
   Buffer modify_allocation(const Buffer& buffer, std::size_t new_size,
                            const VirtualMemoryResourceOptions& config) const;
+};
+
+// A whole buffer of a VirtualMemoryResource, with the calls that share it between processes (ipc.hpp). The
+// memory lasts until the last process has unmapped it, whichever that is.
+class VirtualMemoryBuffer : public Buffer {
+ public:
+  VirtualMemoryBuffer() = default;
+  // Another handle to the same buffer. The calls below refuse any other kind.
+  explicit VirtualMemoryBuffer(Buffer buffer) : Buffer(std::move(buffer)) {}
+
+  // Exports the memory that it has now. Imported memory cannot be exported again: pass its descriptor on.
+  VirtualMemoryDescriptor ipc_descriptor() const;  // NOLINT(bugprone-derived-method-shadowing-base-method)
+  // Maps the memory with the access that `resource` gives, which must be for the device that has the memory.
+  // The buffer stays for the work on `stream`, as with record_use().
+  static VirtualMemoryBuffer from_ipc_descriptor(const VirtualMemoryResource& resource,
+                                                 const VirtualMemoryDescriptor& descriptor,
+                                                 const Stream& stream);
 };
 
 }  // namespace tenure

@@ -18,6 +18,7 @@
   X(virtual_memory)     \
   X(batch)              \
   X(sharing)            \
+  X(virtual_sharing)    \
   X(launch_config)      \
   X(kernel)             \
   X(object_code)        \
@@ -32,6 +33,7 @@
   X(graph_nodes)        \
   X(graph_executable)   \
   X(graph_builder)      \
+  X(host_launch)        \
   X(allocation)         \
   X(lifetime)           \
   X(count_bytes)        \

@@ -33,10 +33,14 @@ from tenure._core import (
     SMResource,
     Stream,
     TensorMapDescriptor,
+    VirtualMemoryBuffer,
+    VirtualMemoryFabricBufferDescriptor,
+    VirtualMemoryFdBufferDescriptor,
     VirtualMemoryResource,
     WorkqueueResource,
     allow_gaps,
     drain,
+    host_launch,
     launch,
     memory_budgets,
     memory_stats,
@@ -64,6 +68,8 @@ _LAZY = {
     "EventOptions": "_options",
     "StreamOptions": "_options",
     "Host": "_host",
+    "HOST_COPY_FN": "_host_copy",
+    "pack_host_copy_args": "_host_copy",
     "ManagedMemoryResourceOptions": "_memory_options",
     "PinnedMemoryResourceOptions": "_memory_options",
     "VirtualMemoryResourceOptions": "_memory_options",
@@ -78,6 +84,7 @@ if TYPE_CHECKING:
     from tenure._compiler_options import LinkerOptions, ProgramOptions
     from tenure._context_options import ContextOptions, SMResourceOptions, WorkqueueResourceOptions
     from tenure._host import Host
+    from tenure._host_copy import HOST_COPY_FN, pack_host_copy_args
     from tenure._memory_options import (
         ManagedMemoryResourceOptions,
         PinnedMemoryResourceOptions,
@@ -104,6 +111,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "HOST_COPY_FN",
     "LEGACY_DEFAULT_STREAM",
     "PER_THREAD_DEFAULT_STREAM",
     "BatchCounters",
@@ -152,16 +160,21 @@ __all__ = [
     "StreamOptions",
     "TensorMapDescriptor",
     "TensorMapDescriptorOptions",
+    "VirtualMemoryBuffer",
+    "VirtualMemoryFabricBufferDescriptor",
+    "VirtualMemoryFdBufferDescriptor",
     "VirtualMemoryResource",
     "VirtualMemoryResourceOptions",
     "WorkqueueResource",
     "WorkqueueResourceOptions",
     "allow_gaps",
     "drain",
+    "host_launch",
     "install_as_cuda_core",
     "launch",
     "memory_budgets",
     "memory_stats",
+    "pack_host_copy_args",
     "profiler_range",
     "report",
     "report_at_peak",

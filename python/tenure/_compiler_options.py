@@ -181,6 +181,7 @@ class LinkerOptions:
         split_compile_extended: The same with more of the work split, which may make slower code. For LTO.
         no_cache: Bypass the linker's own cache.
         numba_debug: Deprecated, and ignored. It belongs in ``ProgramOptions``.
+        incremental: Leave symbols unresolved, for a later ``Linker``. Needs nvJitLink 13.2.
     """
 
     name: str | None = "<default linker>"
@@ -205,6 +206,7 @@ class LinkerOptions:
     split_compile_extended: int | None = None
     no_cache: bool | None = None
     numba_debug: bool | None = None
+    incremental: bool | None = None
 
     def __post_init__(self) -> None:
         if self.numba_debug is not None:

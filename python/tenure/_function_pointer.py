@@ -1,7 +1,9 @@
-"""Turns a ctypes function pointer into a graph's callback."""
+"""Turns a ctypes function pointer into a callback."""
 
 import ctypes
 from typing import Any
+
+from tenure._host_copy import operands_of
 
 
 def unpack(function: Any, user_data: Any) -> tuple[int, int, object]:
@@ -13,8 +15,9 @@ def unpack(function: Any, user_data: Any) -> tuple[int, int, object]:
         )
     # ctypes.cast() would put the function in a cycle, which only a collection could release.
     address = ctypes.c_void_p.from_address(ctypes.addressof(function)).value or 0
+    operands = operands_of(address, user_data)
     if user_data is None or isinstance(user_data, int):
         return address, user_data or 0, function
     contents = memoryview(user_data).tobytes()
     copy = ctypes.create_string_buffer(contents)
-    return address, ctypes.addressof(copy), (function, copy)
+    return address, ctypes.addressof(copy), (function, copy, operands)

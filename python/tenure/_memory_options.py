@@ -54,8 +54,8 @@ class VirtualMemoryResourceOptions:
 
     Attributes:
         allocation_type: The kind of physical memory.
-        location_type: Where it lies. ``"host_numa"`` is the node nearest to the device.
-        handle_type: How the driver could export it. The location ``"host"`` needs None.
+        location_type: Where it lies. ``"host_numa"`` is the node ``numa_id``, or that nearest the device.
+        handle_type: How other processes import it. The location ``"host"`` needs None.
         granularity: Which of the driver's units sizes are rounded up to.
         gpu_direct_rdma: Whether network cards can reach it.
         addr_hint: The address to ask for. Zero or None leaves it to the driver.
@@ -63,6 +63,7 @@ class VirtualMemoryResourceOptions:
         peers: The other devices that can reach it.
         self_access: What its own location may do with it. None is nothing.
         peer_access: What the peers may do with it.
+        numa_id: The NUMA node, for the location ``"host_numa"`` alone.
     """
 
     allocation_type: VirtualMemoryAllocationType | str = VirtualMemoryAllocationType.PINNED
@@ -75,6 +76,7 @@ class VirtualMemoryResourceOptions:
     peers: Iterable[Device | int] = ()
     self_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
     peer_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
+    numa_id: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The options of streams, events and device pools. A dict of the fields will do in place of each."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 @dataclass
@@ -16,6 +16,8 @@ class StreamOptions:
 
     nonblocking: bool = True
     priority: int | None = None
+    # What cuda.core lacks is given by keyword, so that the fields which it adds later keep their places.
+    _: KW_ONLY
     batch: bool = False
     name: str | None = None
 

@@ -1,5 +1,6 @@
 """The functions that pickles call. Users store pickles, so these names and parameters must not change."""
 
+from tenure import _core
 from tenure._core import LaunchConfig, ObjectCode
 
 TYPE_CHECKING = False
@@ -15,6 +16,26 @@ def restore_object_code(
 
 def restore_shared(kind: "Any", data: bytes) -> object:
     return kind._restore(data)
+
+
+def restore_device(uuid: str) -> _core.Device:
+    return _core._device_from_uuid(uuid)
+
+
+def restore_fd_descriptor(handles: object, sizes: object, size: int) -> object:
+    return _core.VirtualMemoryFdBufferDescriptor.from_fds(handles, sizes, size=size)
+
+
+def restore_fabric_descriptor(handles: object, sizes: object, size: int, owner_uuid: str | None) -> object:
+    return _core.VirtualMemoryFabricBufferDescriptor.from_handles(
+        handles, sizes, size=size, owner_uuid=owner_uuid
+    )
+
+
+def restore_virtual_buffer(
+    resource: _core.VirtualMemoryResource, descriptor: _core.VirtualMemoryDescriptor
+) -> object:
+    return _core.Buffer.from_ipc_descriptor(resource, descriptor, stream=_core.LEGACY_DEFAULT_STREAM)
 
 
 def restore_call(names: dict[int, str], *call: "Any") -> object:

@@ -1,6 +1,7 @@
 // What the rows of entry_points.def refer to, beyond cuda.h.
 #pragma once
 
+#include "driver/graph/ids.hpp"
 #include "driver/older.hpp"
 
 extern "C" {

@@ -9,6 +9,7 @@
 #include "code/object_code.hpp"
 #include "code/pending_kernels.hpp"
 #include "driver/context_state.hpp"
+#include "driver/library.hpp"
 #include "lifetime/held_work.hpp"
 #include "stream/batch.hpp"
 #include "stream/synchronize.hpp"
@@ -229,6 +230,19 @@ KernelAttributes KernelAttributes::operator[](const Device& device) const {
   }
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
+
+bool KernelAttributes::device_node_update_supported() const {
+  // Headers before CUDA 13.3 have no name for it.
+  constexpr auto kAttribute = static_cast<CUfunction_attribute>(16);
+  constexpr int kNeeded = 13030;
+  const auto self = acquire<Child<KernelImpl>>(*this);
+  if (const int version = DriverLibrary::get().version(); version < kNeeded) {
+    throw_cuda_error(CUDA_ERROR_NOT_SUPPORTED, cu::KernelGetAttribute.name(),
+                     cat("device_node_update_supported needs a driver for CUDA ", cuda_version(kNeeded),
+                         " or later, and this one is for CUDA ", cuda_version(version)));
+  }
+  return self->parent.attribute(kAttribute, device_or_current(device_)) != 0;
+}
 
 void KernelAttributes::set_max_dynamic_shared_size_bytes(int bytes) const {
   acquire<Child<KernelImpl>>(*this)->parent.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,

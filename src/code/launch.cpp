@@ -6,6 +6,7 @@
 #include "code/launch_config.hpp"
 #include "code/pending_kernels.hpp"
 #include "code/reachability.hpp"
+#include "stream/priority.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -34,6 +35,8 @@ namespace {
     may_overlap = false;
   }
   ContextState& context = *target->context();
+  if (config.priority != 0) [[unlikely]]
+    require_priority(config.priority, &context);
   require_reachable(code, arguments, context, &target->timeline());
   if (config.grid.x == 0) [[unlikely]]
     return;

@@ -112,6 +112,11 @@ void NativeConfig::add_options(const LaunchConfig& from) {
     config.gridDimZ = saturated(blocks[2]);
   }
   if (from.is_cooperative) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+  if (from.cluster_scheduling_policy_preference) {
+    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE).clusterSchedulingPolicyPreference =
+        static_cast<CUclusterSchedulingPolicy>(*from.cluster_scheduling_policy_preference);
+  }
+  if (from.priority != 0) add(CU_LAUNCH_ATTRIBUTE_PRIORITY).priority = from.priority;
   if (from.programmatic_stream_serialization) {
     add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
   }

@@ -14,7 +14,8 @@ class NativeConfig {
   explicit NativeConfig(const LaunchConfig& from)
       : config{from.grid.x, from.grid.y, from.grid.z, from.block.x, from.block.y, from.block.z} {
     if (from.shmem_size != 0 || from.cluster || from.is_cooperative ||
-        from.programmatic_stream_serialization) {
+        from.programmatic_stream_serialization || from.cluster_scheduling_policy_preference ||
+        from.priority != 0) {
       add_options(from);
     }
   }
@@ -29,7 +30,7 @@ class NativeConfig {
  private:
   void add_options(const LaunchConfig& from);
 
-  std::array<CUlaunchAttribute, 3> attributes_;
+  std::array<CUlaunchAttribute, 5> attributes_;
 };
 
 // Throws for a launch, or a kernel node, that `function` has refused. The message names the limit that it

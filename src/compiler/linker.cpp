@@ -80,6 +80,7 @@ class LinkerImpl final : public Resource {
 
   ObjectCode link(CodeType target) {
     has_linked_ = true;
+    if (target == CodeType::ltoir) return {target, ltoir(), {extras_.name, extras_.symbol_mapping}};
     if ((target == CodeType::ptx) != options_.ptx) {
       throw LinkError(NVJITLINK_ERROR_INCOMPATIBLE_OPTIONS, "nvJitLinkComplete",
                       options_.ptx
@@ -96,6 +97,20 @@ class LinkerImpl final : public Resource {
   }
 
  private:
+  // Few links want this, so it is a link of its own.
+  std::string ltoir() const {
+    if (!options_.link_time_optimization)
+      throw std::invalid_argument("linking to ltoir needs the option link_time_optimization");
+    for (const LinkInput& input : inputs_) {
+      if (input.type != CodeType::ptx && input.type != CodeType::cubin) continue;
+      throw std::invalid_argument(cat("linking to ltoir would lose the ", name_of(input.type), " '",
+                                      input.name, "', which has no LTO IR"));
+    }
+    const GilRelease gil_release;
+    require_nvjitlink(13, 3, "linking to ltoir");
+    return link_to_ltoir(inputs_, options_);
+  }
+
   // The logs stay readable after the linker has been closed.
   void release() override {
     user_handle_.reset();
@@ -118,6 +133,12 @@ Linker::Linker(const std::vector<ObjectCode>& inputs, LinkerOptions options) {
   if (inputs.empty()) throw std::invalid_argument("a Linker needs at least one ObjectCode");
   check_thread_counts(options);
   options.arch = resolve_arch(options.arch);
+  if (options.incremental) {
+    if (options.ptx) throw std::invalid_argument("an incremental link cannot stop at PTX");
+    require_nvjitlink(13, 2, "the option incremental");
+    // Before nvJitLink 13.6, its cache is not safe for an incremental link with LTO.
+    options.no_cache = options.no_cache || options.link_time_optimization;
+  }
   std::vector<LinkInput> copies;
   ObjectCode::SymbolMapping symbols;
   for (const ObjectCode& input : inputs) {
@@ -129,9 +150,9 @@ Linker::Linker(const std::vector<ObjectCode>& inputs, LinkerOptions options) {
 
 ObjectCode Linker::link(CodeType target) const {
   const auto self = acquire<LinkerImpl>(*this);
-  if (target != CodeType::cubin && target != CodeType::ptx)
+  if (target != CodeType::cubin && target != CodeType::ptx && target != CodeType::ltoir)
     throw std::invalid_argument(
-        cat("Unsupported target_type '", name_of(target), "': a Linker makes 'cubin' or 'ptx'"));
+        cat("Unsupported target_type '", name_of(target), "': a Linker makes 'cubin', 'ptx' or 'ltoir'"));
   return self->link(target);
 }
 

@@ -31,6 +31,7 @@ std::span<const Field<LinkerOptions>> detail::linker_fields() {
       FIELD(split_compile, "-split-compile="),
       FIELD(split_compile_extended, "-split-compile-extended="),
       FIELD(no_cache, "-no-cache"),
+      FIELD(incremental, "-r"),
   };
 #undef FIELD
   return kFields;

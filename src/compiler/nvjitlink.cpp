@@ -3,6 +3,7 @@
 #include <array>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "base/text.hpp"
 #include "code/image.hpp"
@@ -75,6 +76,17 @@ class LinkJob {
     std::string code = to_ptx ? as_text(NVJITLINK_FETCH(LinkedPtx)) : NVJITLINK_FETCH(LinkedCubin);
     if (code.empty()) check(NVJITLINK_ERROR_INTERNAL, "nvJitLinkComplete", "it made no code");
     return code;
+  }
+
+  // Headers before CUDA 13.3 do not declare these two functions.
+  std::string linked_ltoir() const {
+    const ToolkitFunction<nvJitLinkResult(nvJitLinkHandle, std::size_t*)> get_size(
+        g_nvjitlink, "nvJitLinkGetLinkedLTOIRSize");
+    const ToolkitFunction<nvJitLinkResult(nvJitLinkHandle, void*)> get(g_nvjitlink,
+                                                                       "nvJitLinkGetLinkedLTOIR");
+    return fetch(
+        [&](std::size_t* size) { check(get_size(handle.get(), size), "nvJitLinkGetLinkedLTOIRSize"); },
+        [&](char* bytes) { check(get(handle.get(), bytes), "nvJitLinkGetLinkedLTOIR"); });
   }
 
   std::string error_log() const { return as_text(NVJITLINK_FETCH(ErrorLog)); }
@@ -171,15 +183,34 @@ LinkOutcome link_on_this_thread(std::span<const LinkInput> inputs, const LinkerO
   return outcome;
 }
 
-}  // namespace
-
 // After a link with LTO, nvJitLink crashes when it next has a message to print on that thread. So such a link
 // gets a thread of its own, unless this one is the only thread that can link.
-LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options) {
-  if (!options.link_time_optimization || g_lock_holder.load() != std::thread::id())
-    return link_on_this_thread(inputs, options);
+template <class Link>
+auto on_fitting_thread(const LinkerOptions& options, Link link) {
+  if (!options.link_time_optimization || g_lock_holder.load() != std::thread::id()) return link();
   g_nvjitlink.path();  // Loading may run user code, which belongs on the caller's thread.
-  return std::async(std::launch::async, [&] { return link_on_this_thread(inputs, options); }).get();
+  return std::async(std::launch::async, link).get();
+}
+
+}  // namespace
+
+LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  return on_fitting_thread(options, [&] { return link_on_this_thread(inputs, options); });
+}
+
+std::string link_to_ltoir(std::span<const LinkInput> inputs, const LinkerOptions& options) {
+  return on_fitting_thread(options, [&] {
+    const LinkJob job(inputs, options);
+    job.complete(options.ptx);
+    return job.linked_ltoir();
+  });
+}
+
+void require_nvjitlink(int major, int minor, const char* feature) {
+  const CompilerInfo info = nvjitlink_info();
+  if (std::pair(info.major, info.minor) >= std::pair(major, minor)) return;
+  throw Error(cat(feature, " needs nvJitLink ", major, ".", minor, " or later, and ", info.path, " is ",
+                  info.major, ".", info.minor, ". Install a newer nvidia-nvjitlink"));
 }
 
 std::string relocatable_cubin(const LinkInput& input, const LinkerOptions& options) {

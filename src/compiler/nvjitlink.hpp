@@ -31,6 +31,11 @@ struct LinkOutcome {
 // thread that works on it. That thread's next link crashes if another thread has destroyed the earlier link.
 LinkOutcome run_link(std::span<const LinkInput> inputs, const LinkerOptions& options);
 
+// Returns the inputs' LTO IR as one module. The rules of run_link() apply, but every failure is thrown.
+std::string link_to_ltoir(std::span<const LinkInput> inputs, const LinkerOptions& options);
+// Throws unless nvJitLink is of that version or later. `feature` names what needs it.
+void require_nvjitlink(int major, int minor, const char* feature);
+
 // Returns the input as a cubin that has all its symbols, without optimizing it. The result is empty if
 // nvJitLink refuses the input, or is too old to do that. Call it without the GIL.
 std::string relocatable_cubin(const LinkInput& input, const LinkerOptions& options);

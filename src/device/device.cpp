@@ -62,6 +62,13 @@ std::vector<Device> Device::get_all_devices() {
   return devices;
 }
 
+Device Device::from_uuid(std::string_view uuid) {
+  for (const Device& device : get_all_devices()) {
+    if (device.uuid() == uuid) return device;
+  }
+  throw Error(cat("this process does not see the device with UUID ", uuid, ". Check CUDA_VISIBLE_DEVICES"));
+}
+
 std::string Device::name() const {
   std::array<char, 256> text{};
   cu::DeviceGetName(text.data(), text.size() - 1, id_);

@@ -13,6 +13,14 @@
 #include "tenure/cuda_types.hpp"
 #include "tenure/error.hpp"
 
+// A build with the headers of CUDA 13.0 can still call these where the driver has them.
+#if CUDA_VERSION < 13010
+using PFN_cuGraphExecGetId_v13010 = CUresult (*)(CUgraphExec, unsigned*);
+using PFN_cuGraphGetId_v13010 = CUresult (*)(CUgraph, unsigned*);
+using PFN_cuGraphNodeGetLocalId_v13010 = CUresult (*)(CUgraphNode, unsigned*);
+using PFN_cuGraphNodeGetToolsId_v13010 = CUresult (*)(CUgraphNode, unsigned long long*);
+#endif
+
 namespace tenure::detail {
 
 // "<call> failed with <NAME>: <the driver's description>", or `detail` in place of the description.

@@ -99,8 +99,15 @@ KernelNode GraphPoint::launch_with(const LaunchConfig& config, const Kernel& ker
   LockedNodeRef locked(*this, current != nullptr ? nullptr : launch.params.context);
   const Position position(locked);
   GraphTable& table = *locked.table;
-  return GraphAccess::node<KernelNode>(
-      table, table.add(position.graph, position.after(), launch.params, locked.garbage()));
+  const GraphTable::Index added =
+      table.add(position.graph, position.after(), launch.params, locked.garbage());
+  try {
+    set_scheduling(table.node(added), config);
+  } catch (const CudaError&) {
+    table.destroy(added, locked.garbage());
+    throw;
+  }
+  return GraphAccess::node<KernelNode>(table, added);
 }
 
 MemcpyNode GraphPoint::memcpy(const GraphOperand& dst, const GraphOperand& src, std::size_t size) const {
@@ -237,6 +244,12 @@ CUgraph GraphDefinition::handle() const {
   const LockedNodeRef locked(*this);
   locked.table->expose();
   return locked.graph();
+}
+
+unsigned GraphDefinition::id() const {
+  unsigned id = 0;
+  cu::GraphGetId(LockedNodeRef(*this).graph(), &id);
+  return id;
 }
 
 void GraphDefinition::close(CloseOptions options) const {

@@ -267,4 +267,13 @@ ExecutableGraphNode Graph::operator[](const GraphNode& node) const { return {*th
 
 CUgraphExec Graph::handle() const { return acquire<Executable>(*this)->exec.handle; }
 
+unsigned Graph::id() const {
+  const auto executable = acquire<Executable>(*this);
+  const DriverScope scope(executable->context());
+  const std::lock_guard lock(executable->exec.mutex);
+  unsigned id = 0;
+  cu::GraphExecGetId(executable->exec.handle, &id);
+  return id;
+}
+
 }  // namespace tenure

@@ -92,6 +92,18 @@ GraphDefinition GraphNode::graph() const {
 
 CUgraphNode GraphNode::handle() const { return LockedNodeRef(*this).node(); }
 
+unsigned GraphNode::local_id() const {
+  unsigned id = 0;
+  cu::GraphNodeGetLocalId(LockedNodeRef(*this).node(), &id);
+  return id;
+}
+
+std::uint64_t GraphNode::tools_id() const {
+  unsigned long long id = 0;
+  cu::GraphNodeGetToolsId(LockedNodeRef(*this).node(), &id);
+  return id;
+}
+
 void GraphNode::destroy() const {
   if (is_closed()) return;
   const NodeRef ref(*this);
@@ -125,11 +137,15 @@ void KernelNode::update(const LaunchConfig& config) const {
   set_launch_config(params.native.kernel, config);
   params.node_resources = node_resources_at(locked);
   locked.table->set(locked.index, params, locked.garbage());
+  set_scheduling(locked.node(), config);
 }
 
 void KernelNode::update_with(const LaunchConfig& config, const Kernel& kernel,
                              std::span<const Argument> arguments) const {
-  set(*this, std::move(KernelNodeParams(require_plain_launch(*this), config, kernel, arguments).params));
+  KernelNodeParams launch(require_plain_launch(*this), config, kernel, arguments);
+  LockedNodeRef locked(*this, launch.params.context);
+  locked.table->set(locked.index, launch.params, locked.garbage());
+  set_scheduling(locked.node(), config);
 }
 
 CUdeviceptr MemcpyNode::dst() const { return destination(read(*this, cu::GraphMemcpyNodeGetParams).params); }

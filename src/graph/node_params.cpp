@@ -7,6 +7,7 @@
 #include "memory/buffer.hpp"
 #include "stream/event.hpp"
 #include "stream/host_callback.hpp"
+#include "stream/priority.hpp"
 #include "tenure/device.hpp"
 
 namespace tenure::detail {
@@ -82,6 +83,7 @@ void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& c
         "a kernel node cannot be given clusters or a cooperative launch; capture the launch with a "
         "GraphBuilder");
   }
+  if (config.priority != 0) require_priority(config.priority);
   const NativeConfig native(config);
   params.gridDimX = config.grid.x;
   params.gridDimY = config.grid.y;
@@ -90,6 +92,14 @@ void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& c
   params.blockDimY = config.block.y;
   params.blockDimZ = config.block.z;
   params.sharedMemBytes = native.config.sharedMemBytes;
+}
+
+void set_scheduling(CUgraphNode node, const LaunchConfig& config) {
+  const NativeConfig native(
+      {.cluster_scheduling_policy_preference = config.cluster_scheduling_policy_preference,
+       .priority = config.priority});
+  for (const CUlaunchAttribute& attribute : std::span(native.config.attrs, native.config.numAttrs))
+    cu::GraphKernelNodeSetAttribute(node, attribute.id, &attribute.value);
 }
 
 LaunchConfig launch_config_of(const CUDA_KERNEL_NODE_PARAMS_v3& params) {

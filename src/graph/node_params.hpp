@@ -49,6 +49,8 @@ class KernelNodeParams {
 };
 
 void set_launch_config(CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchConfig& config);
+// Gives a kernel node the priority and the cluster scheduling that the configuration names, if any.
+void set_scheduling(CUgraphNode node, const LaunchConfig& config);
 LaunchConfig launch_config_of(const CUDA_KERNEL_NODE_PARAMS_v3& params);
 NodeParams memcpy_params(ContextState* context, Operand dst, Operand src, std::size_t size);
 NodeParams memset_params(ContextState* context, Operand dst, const MemsetPattern& pattern);

@@ -9,7 +9,8 @@
 
 namespace tenure::detail {
 
-// The file descriptor through which a process maps a shared pool, and what is known of that pool.
+// The file descriptor through which a process maps a shared pool, and what is known of that pool. A chunk of
+// virtual memory has one too, with no place and no UUID.
 class PoolFile final : public Resource {
  public:
   // A UUID of zeros means that the pool's UUID is not known.

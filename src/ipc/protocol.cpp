@@ -86,11 +86,7 @@ PortableLocation::PortableLocation(CUmemLocation location) : type_(location.type
 CUmemLocation PortableLocation::here() const {
   if (!on_device()) return {type_, id_};
   const std::string_view uuid(device_uuid_.data(), strnlen(device_uuid_.data(), device_uuid_.size()));
-  for (const Device& device : Device::get_all_devices()) {
-    if (device.uuid() == uuid) return {CU_MEM_LOCATION_TYPE_DEVICE, device.device_id()};
-  }
-  throw Error(cat("what was shared is on the device with UUID ", uuid,
-                  ", which this process does not see. Check CUDA_VISIBLE_DEVICES"));
+  return {CU_MEM_LOCATION_TYPE_DEVICE, Device::from_uuid(uuid).device_id()};
 }
 
 }  // namespace tenure::detail

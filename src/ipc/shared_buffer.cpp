@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "ipc/lender.hpp"
 #include "ipc/shared_pool.hpp"
+#include "memory/virtual_chunks.hpp"
 #include "stream/stream.hpp"
 #include "tenure/ipc.hpp"
 
@@ -103,7 +104,7 @@ Name name_of(const Buffer& handle) {
   } else {
     throw Error(
         "this buffer's memory resource is not IPC-enabled: allocate it from a device or pinned pool with the "
-        "option ipc_enabled");
+        "option ipc_enabled. Virtual memory is shared whole, as a VirtualMemoryBuffer");
   }
   name.offset += buffer->address - whole.address;
   name.size = buffer->size;
@@ -153,7 +154,9 @@ Buffer Buffer::from_ipc_descriptor(const MemoryPool& pool, const IpcBufferDescri
 }
 
 bool Buffer::is_mapped() const {
-  return !is_closed() && dynamic_cast<ImportedBuffer*>(&acquire<BufferImpl>(*this)->whole()) != nullptr;
+  if (is_closed()) return false;
+  const auto buffer = acquire<BufferImpl>(*this);
+  return dynamic_cast<ImportedBuffer*>(&buffer->whole()) != nullptr || has_imported_chunks(buffer->whole());
 }
 
 std::string serialize(const Buffer& buffer) {

@@ -165,10 +165,6 @@ std::optional<Uuid> uuid_of(const PoolFile& file) {
   return uuid == Uuid{} ? std::nullopt : std::optional(uuid);
 }
 
-IpcAllocationHandle handle_to(PoolFile& file) {
-  return to_handle<IpcAllocationHandle>(make<Child<PoolFile>>("IPCAllocationHandle", file));
-}
-
 Hold<Pool> deserialize_pool(std::string_view bytes) {
   Grant grant = borrow(decode(bytes, Shared::pool));
   return grant.own ? acquire_record(static_cast<Pool&>(*grant.own)) : pool_of(grant);
@@ -189,6 +185,10 @@ PoolFile& detail::pool_file(const Pool& pool) { return static_cast<const SharedP
 void detail::require_shared(const Pool& pool) {
   if (!pool.shared)
     throw Error("this memory resource is not IPC-enabled: create it with the option ipc_enabled");
+}
+
+IpcAllocationHandle detail::handle_to(PoolFile& file) {
+  return to_handle<IpcAllocationHandle>(make<Child<PoolFile>>("IPCAllocationHandle", file));
 }
 
 Hold<Pool> detail::pool_of(Grant& grant) { return map_once(*file_of(grant)); }

@@ -13,5 +13,6 @@ void require_shared(const Pool& pool);
 
 // Returns this process's mapping of the pool that came with a lease.
 Hold<Pool> pool_of(Grant& grant);
+IpcAllocationHandle handle_to(PoolFile& file);
 
 }  // namespace tenure::detail

@@ -103,6 +103,13 @@ void ManagedBuffer::set_preferred_location(const std::optional<Location>& locati
       location.value_or(Host()));
 }
 
+std::optional<Location> ManagedBuffer::last_prefetch_location() const {
+  const Pages pages(*this);
+  return from_driver(
+      {static_cast<CUmemLocationType>(pages.attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE)),
+       pages.attribute(CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID)});
+}
+
 std::vector<Location> ManagedBuffer::accessed_by() const { return Pages(*this).accessed_by(); }
 
 void ManagedBuffer::set_accessed_by(const std::vector<Location>& locations) const {

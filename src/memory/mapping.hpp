@@ -34,9 +34,10 @@ class Chunk final : public Resource {
   static Hold<Chunk> create(std::size_t size, const CUmemAllocationProp& properties, int device);
 
   const char* kind() const noexcept override { return "chunk of virtual memory"; }
-  Footprint footprint() const noexcept override { return {handle != 0 ? size : 0}; }
+  Footprint footprint() const noexcept override { return {handle != 0 && !is_imported ? size : 0}; }
 
   const std::size_t size;
+  bool is_imported = false;
   CUmemGenericAllocationHandle handle = 0;
 
  private:

@@ -17,6 +17,13 @@ Value read(const MemoryPoolAttributes& attributes, CUmemPool_attribute which) {
   return acquire<Child<Pool>>(attributes)->parent.attribute<Value>(which);
 }
 
+template <class Value>
+void write_attribute(const MemoryPoolAttributes& attributes, CUmemPool_attribute which, Value value) {
+  const auto self = acquire<Child<Pool>>(attributes);
+  const DriverScope scope;
+  cu::MemPoolSetAttribute(self->parent.handle, which, &value);
+}
+
 CUmemPoolProps pinned_properties(CUmemLocation location, bool shared, std::size_t max_size) {
   return {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
           .handleTypes = shared ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE,
@@ -78,6 +85,29 @@ std::uint64_t MemoryPoolAttributes::used_mem_high() const {
   const auto self = acquire<Child<Pool>>(*this);
   const Pool& pool = self->parent;
   return pool.blocks.peak_without_overhead(pool.attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_HIGH));
+}
+
+void MemoryPoolAttributes::set_reuse_follow_event_dependencies(bool allowed) const {
+  write_attribute<int>(*this, CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES, allowed);
+}
+void MemoryPoolAttributes::set_reuse_allow_opportunistic(bool allowed) const {
+  write_attribute<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, allowed);
+}
+void MemoryPoolAttributes::set_reuse_allow_internal_dependencies(bool allowed) const {
+  write_attribute<int>(*this, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, allowed);
+}
+void MemoryPoolAttributes::set_release_threshold(std::uint64_t bytes) const {
+  write_attribute<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, bytes);
+}
+void MemoryPoolAttributes::reset_reserved_mem_high() const {
+  write_attribute<cuuint64_t>(*this, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, 0);
+}
+void MemoryPoolAttributes::reset_used_mem_high() const {
+  const auto self = acquire<Child<Pool>>(*this);
+  // The driver counts cached blocks as used, and would not see a buffer that reuses one.
+  self->parent.evict_blocks();
+  write_attribute<cuuint64_t>(*this, CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0);
+  self->parent.blocks.forget_peaks();
 }
 
 DeviceMemoryResource::DeviceMemoryResource(const Device& device) {

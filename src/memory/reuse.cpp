@@ -68,6 +68,12 @@ void BlockSource::forget_demand() noexcept {
   demand_.store(requested_.load(kRelaxed), kRelaxed);
 }
 
+void BlockSource::forget_peaks() noexcept {
+  forget_demand();
+  peak_requested_.store(0, kRelaxed);
+  peak_held_.store(held(), kRelaxed);
+}
+
 std::size_t BlockSource::without_overhead(std::size_t used) const noexcept {
   return used - std::min(used, slack_.load(kRelaxed));
 }

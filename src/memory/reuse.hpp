@@ -21,6 +21,8 @@ class BlockSource {
   void make_room(CacheKey key, std::size_t size) const noexcept;
   // Forgets how much the buffers have needed, for a source that has just been emptied.
   void forget_demand() noexcept;
+  // The same, and peak_without_overhead() starts again from the present.
+  void forget_peaks() noexcept;
 
   std::size_t held() const noexcept { return held_.load(std::memory_order_relaxed); }
   // These two take a figure of the driver's, and leave out what is cached and what no buffer has asked for.

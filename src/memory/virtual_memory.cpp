@@ -12,6 +12,7 @@
 #include "memory/location.hpp"
 #include "memory/mapping.hpp"
 #include "memory/pressure.hpp"
+#include "memory/virtual_chunks.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -26,8 +27,6 @@ using Mappings = std::vector<Hold<Mapping>>;
 // Addresses cost nothing, so a buffer gets more than it needs, to grow into.
 constexpr std::size_t kRoomFactor = 8;
 constexpr std::size_t kLeastRoom = std::size_t{128} << 20;
-// Beyond any address space, and far from overflowing.
-constexpr std::size_t kLargestSize = std::size_t{1} << 56;
 
 template <class Driver, std::size_t N, class Enum>
 Driver translate(Enum value, const std::array<Driver, N>& values) {
@@ -39,10 +38,13 @@ CUmemAccess_flags flags_of(VirtualMemoryAccessType access) {
                                       CU_MEM_ACCESS_FLAGS_PROT_NONE});
 }
 
-Location location_of(const Device& device, VirtualMemoryLocationType type) {
-  switch (type) {
+Location location_of(const Device& device, const Options& options) {
+  if (options.numa_id && options.location_type != VirtualMemoryLocationType::host_numa)
+    throw std::invalid_argument("numa_id is only for the location_type 'host_numa'");
+  switch (options.location_type) {
     case VirtualMemoryLocationType::host: return Host();
-    case VirtualMemoryLocationType::host_numa: return host_near(device);
+    case VirtualMemoryLocationType::host_numa:
+      return options.numa_id ? Host(*options.numa_id) : host_near(device);
     case VirtualMemoryLocationType::host_numa_current: return host_near_thread();
     default: return device;
   }
@@ -67,7 +69,7 @@ class Recipe {
         translate(options.handle_type,
                   std::array{CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, CU_MEM_HANDLE_TYPE_WIN32_KMT,
                              CU_MEM_HANDLE_TYPE_FABRIC, CU_MEM_HANDLE_TYPE_NONE});
-    properties_.location = to_driver(location_of(device, options.location_type));
+    properties_.location = to_driver(location_of(device, options));
     properties_.allocFlags.gpuDirectRDMACapable = options.gpu_direct_rdma ? 1 : 0;
     granularity_ = translate(options.granularity, std::array{CU_MEM_ALLOC_GRANULARITY_MINIMUM,
                                                              CU_MEM_ALLOC_GRANULARITY_RECOMMENDED});
@@ -85,7 +87,7 @@ class Recipe {
     std::size_t granule = 0;
     const DriverScope scope;
     cu::MemGetAllocationGranularity(&granule, &properties_, granularity_);
-    return (std::min(size, kLargestSize) + granule - 1) / granule * granule;
+    return (std::min(size, kLargestVirtualSize) + granule - 1) / granule * granule;
   }
 
   Hold<Chunk> chunk(std::size_t size) const { return Chunk::create(size, properties_, device_); }
@@ -149,14 +151,23 @@ class VirtualBuffer final : public BufferImpl {
       keep(*mapping);
       mappings.push_back(mapping.get());
       mapped_.fetch_add(mapping->size());
+      if (mapping->chunk != nullptr && mapping->chunk->is_imported) has_imported_chunks.store(true);
     }
   }
 
+  // The result guards `mappings`. No mutex will do, since growing may collect garbage.
+  auto claim() {
+    if (claimed_.test_and_set()) throw Error("another call is modifying or exporting this buffer");
+    return std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)>(
+        &claimed_, [](std::atomic_flag* flag) { flag->clear(); });
+  }
+
   Allocator& allocator;
-  std::atomic_flag growing;        // Guards mappings. No mutex will do, since growing may collect garbage.
   std::vector<Mapping*> mappings;  // In the order of their addresses, without gaps.
+  std::atomic<bool> has_imported_chunks{false};
 
  private:
+  std::atomic_flag claimed_;
   std::atomic<std::size_t> mapped_{0};
 };
 
@@ -179,25 +190,32 @@ Mappings extend(const VirtualBuffer& buffer, std::size_t size, const Recipe& rec
   return more;
 }
 
+// Maps the chunks one after another, at a new address.
+Mappings place(const Chunks& chunks, const Recipe& recipe) {
+  if (chunks.empty()) return {};
+  std::size_t size = 0;
+  for (const auto& chunk : chunks) size += chunk->size;
+  const auto reservation = recipe.reserve(size);
+  Mappings mappings;
+  for (const auto& chunk : chunks) {
+    const CUdeviceptr address = mappings.empty() ? reservation->address : mappings.back()->end();
+    mappings.push_back(Mapping::create(*reservation, address, *chunk));
+  }
+  recipe.grant_access(reservation->address, reservation->address + size);
+  return mappings;
+}
+
 // The chunks of `old` and a new one after them, `size` bytes in all, at a new address.
 Mappings lay_out(std::span<Mapping* const> old, std::size_t size, const Recipe& recipe) {
-  std::size_t missing = size;
+  Chunks chunks;
   for (const Mapping* mapping : old) {
     if (mapping->chunk == nullptr)
       throw Error("this buffer came from a handle, and there is no room after it to grow into");
-    missing -= mapping->size();
+    chunks.emplace_back(*mapping->chunk);
+    size -= mapping->size();
   }
-  const auto chunk = recipe.chunk(missing);
-  const auto reservation = recipe.reserve(size);
-  Mappings mappings;
-  const auto add = [&](Chunk& next) {
-    const CUdeviceptr address = mappings.empty() ? reservation->address : mappings.back()->end();
-    mappings.push_back(Mapping::create(*reservation, address, next));
-  };
-  for (const Mapping* mapping : old) add(*mapping->chunk);
-  add(*chunk);
-  recipe.grant_access(reservation->address, reservation->address + size);
-  return mappings;
+  chunks.push_back(recipe.chunk(size));
+  return place(chunks, recipe);
 }
 
 class VirtualAllocator final : public Allocator {
@@ -256,9 +274,7 @@ Buffer grow(VirtualAllocator& allocator, const Buffer& handle, std::size_t size,
   if (buffer == nullptr || &buffer->allocator != &allocator) {
     throw std::invalid_argument("only a whole buffer of this VirtualMemoryResource can be modified");
   }
-  if (buffer->growing.test_and_set()) throw Error("another call is modifying this buffer");
-  const std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)> done(
-      &buffer->growing, [](std::atomic_flag* flag) { flag->clear(); });
+  const auto claim = buffer->claim();
   const std::size_t mapped = buffer->bytes();
   Mappings more;
   if (size > mapped) {
@@ -281,11 +297,40 @@ Buffer grow(VirtualAllocator& allocator, const Buffer& handle, std::size_t size,
 
 }  // namespace
 
+Chunks detail::chunks_of(BufferImpl& buffer) {
+  auto* whole = dynamic_cast<VirtualBuffer*>(&buffer);
+  if (whole == nullptr) throw std::invalid_argument("this is not a whole buffer of a VirtualMemoryResource");
+  const auto claim = whole->claim();
+  Chunks chunks;
+  for (const Mapping* mapping : whole->mappings) {
+    if (mapping->chunk == nullptr) throw Error("this buffer came from a handle, so its memory is not known");
+    chunks.emplace_back(*mapping->chunk);
+  }
+  return chunks;
+}
+
+bool detail::has_imported_chunks(const BufferImpl& buffer) noexcept {
+  const auto* whole = dynamic_cast<const VirtualBuffer*>(&buffer);
+  return whole != nullptr && whole->has_imported_chunks.load();
+}
+
+Buffer detail::map_chunks(const VirtualMemoryResource& resource, const Chunks& chunks, std::size_t size) {
+  const auto allocator = acquire<VirtualAllocator>(resource);
+  return to_handle<Buffer>(make<VirtualBuffer>(*allocator, size, place(chunks, *allocator->recipe())));
+}
+
 VirtualMemoryResource::VirtualMemoryResource(const Device& device, const Options& config) {
   Access::adopt(*this, make<VirtualAllocator>(device, config));
 }
 
 Options VirtualMemoryResource::config() const { return peek<VirtualAllocator>(*this).recipe()->options; }
+Device VirtualMemoryResource::device() const { return peek<VirtualAllocator>(*this).device; }
+
+bool VirtualMemoryResource::is_ipc_enabled() const {
+  const VirtualMemoryHandleType type = config().handle_type;
+  return device_id() >= 0 &&
+         (type == VirtualMemoryHandleType::posix_fd || type == VirtualMemoryHandleType::fabric);
+}
 
 Buffer VirtualMemoryResource::modify_allocation(const Buffer& buffer, std::size_t new_size) const {
   const auto allocator = acquire<VirtualAllocator>(*this);

@@ -10,6 +10,7 @@
 #include "lifetime/foreign.hpp"
 #include "lifetime/presumed_uses.hpp"
 #include "platform/profiler.hpp"
+#include "stream/priority.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -35,14 +36,7 @@ ContextState& context_of(CUstream handle) {
 }
 
 void create_handle(ContextState& context, const StreamOptions& options, CUstream& handle) {
-  int last = 0;
-  int first = 0;
-  cu::CtxGetStreamPriorityRange(&last, &first);
-  const int priority = options.priority.value_or(last);
-  if (priority < first || priority > last) {
-    throw std::invalid_argument(
-        cat("priority ", priority, " is outside this device's range, ", first, " to ", last));
-  }
+  const int priority = require_priority(options.priority, &context);
   if (CUgreenCtx green = context.green_handle()) {
     if (!options.nonblocking) throw std::invalid_argument("a green context's streams must be nonblocking");
     return cu::GreenCtxStreamCreate(&handle, green, CU_STREAM_NON_BLOCKING, priority);

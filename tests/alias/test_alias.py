@@ -49,7 +49,7 @@ def test_every_way_to_import_it_gives_tenure():
 
         assert Buffer is PrivateBuffer is tenure.Buffer and OldError is tenure.CUDAError
         assert default_stream() is tenure.LEGACY_DEFAULT_STREAM
-        assert core.__version__ == core.experimental.__version__ == "1.2.0" != tenure.__version__
+        assert core.__version__ == core.experimental.__version__ == "1.3.1" != tenure.__version__
         for root in ("cuda.core", "cuda.core.experimental"):
             for part in ("", *(f".{name}" for name in tenure._SUBMODULES)):
                 ours, theirs = importlib.import_module("tenure" + part), importlib.import_module(root + part)

@@ -14,6 +14,7 @@ MODULES = list(filter(importlib.util.find_spec, PUBLIC))
 # Programs get these from properties.
 UNEXPORTED = {
     "cuda.core._device": ["DeviceProperties"],
+    "cuda.core._memory._ipc": ["VirtualMemoryFabricBufferDescriptor", "VirtualMemoryFdBufferDescriptor"],
     "cuda.core._module": ["KernelAttributes", "KernelOccupancy"],
 }
 PROTOCOLS = re.compile("__(cuda_stream|dlpack|dlpack_device|enter|getitem|init|int)__")

@@ -14,6 +14,7 @@ import io
 import json
 import os
 import pickle
+import struct
 import sys
 import warnings
 import weakref
@@ -22,7 +23,7 @@ from pathlib import Path
 import numpy as np
 from cuda import core
 from cuda.bindings import driver
-from differential_api import MODULES, describe_api
+from differential_api import MODULES, UNEXPORTED, describe_api
 
 KERNELS = (Path(__file__).parent.parent / "kernels.cu").read_text()
 # On the simulator only Tenure's own cubins run.
@@ -91,6 +92,11 @@ FIXTURES = {
     "shared": "DeviceMemoryResource(device, DeviceMemoryResourceOptions(max_size=1 << 25, ipc_enabled=True))",
     "advisable": "ManagedBuffer.from_handle(int(driver.cuMemAllocManaged(1 << 21, 1)[1]), 1 << 21)",
     "managed": "b = ManagedMemoryResource().allocate(1 << 21, stream=stream); stream.sync(); b",
+    "virtual": "VirtualMemoryResource(device)",
+    "chunk": "virtual.allocate(1)",
+    "exported": "chunk.ipc_descriptor",
+    "seen": "[]",
+    "host_fn": "seen; type(HOST_COPY_FN)(lambda data: seen.append(data and ctypes.string_at(data, 2)))",
     "config": "LaunchConfig(grid=1, block=2)",
     "code": "compiled(TARGET)",
     "fill": "kernel_named('fill')",
@@ -114,7 +120,7 @@ class Names(dict):
         if name in FIXTURES:
             self[name] = evaluate(FIXTURES[name], self)
             return self[name]
-        for module in MODULES:
+        for module in [*MODULES, *UNEXPORTED]:
             if hasattr(module := importlib.import_module(module), name):
                 return getattr(module, name)
         return globals()[name]
@@ -144,7 +150,7 @@ def show(value):
 def outcome(source):
     """A value, or the classes of an exception from the most specific on."""
     core.Device(0).set_current()
-    names = Names(copy=copy, dataclasses=dataclasses, io=io, pickle=pickle, weakref=weakref)
+    names = Names(copy=copy, dataclasses=dataclasses, io=io, pickle=pickle, struct=struct, weakref=weakref)
     try:
         return [show(evaluate(source, names))]
     except Exception as error:

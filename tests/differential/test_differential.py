@@ -47,7 +47,7 @@ def run(environment):
 def runs():
     try:
         if metadata.version("cuda-core") != _alias.modules.API_VERSION:
-            pytest.skip("needs cuda-core 1.2.0")
+            pytest.skip(f"needs cuda-core {_alias.modules.API_VERSION}")
     except metadata.PackageNotFoundError:
         pytest.skip("needs cuda-core")
     with pytest.MonkeyPatch.context() as patch:

@@ -27,6 +27,8 @@ void bind_attributes(nb::module_& module) {
   type.def_prop_ro(#name, &KernelAttributes::name, "The driver's CU_FUNC_ATTRIBUTE_" #attribute ".");
 #include "tenure/kernel_attributes.def"
 #undef TENURE_ATTRIBUTE
+  type.def_prop_ro("device_node_update_supported", &KernelAttributes::device_node_update_supported,
+                   "Whether device code can update a graph's node of it. Needs a driver for CUDA 13.3.");
   type.def_prop_rw("max_dynamic_shared_size_bytes", &KernelAttributes::max_dynamic_shared_size_bytes,
                    &KernelAttributes::set_max_dynamic_shared_size_bytes,
                    "The most dynamic shared memory that a launch may ask for. Set it to go past 48 KiB.");

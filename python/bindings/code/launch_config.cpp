@@ -10,12 +10,21 @@
 #include "bindings/base/imports.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/lifetime/resource.hpp"
+#include "stream/priority.hpp"
 
 namespace tenure::python {
 namespace {
 
-constexpr std::array kFields{"grid",       "cluster",        "block",
-                             "shmem_size", "is_cooperative", "programmatic_stream_serialization"};
+constexpr std::array kFields{"grid",
+                             "cluster",
+                             "block",
+                             "shmem_size",
+                             "is_cooperative",
+                             "programmatic_stream_serialization",
+                             "cluster_scheduling_policy_preference",
+                             "priority"};
+// In the order of ClusterSchedulingPolicy.
+constexpr std::array kPolicies{"DEFAULT", "SPREAD", "LOAD_BALANCING"};
 using Fields = std::array<PyObject*, kFields.size()>;
 
 Fields g_names;  // The names are interned, as the keywords of a call are.
@@ -44,6 +53,27 @@ Dim3 to_dim3(PyObject* value, const char* field) {
 
 nb::object from_dim3(Dim3 size) { return nb::make_tuple(size.x, size.y, size.z); }
 
+ClusterSchedulingPolicy to_policy(PyObject* value) {
+  for (std::size_t index = 0; index < kPolicies.size() && PyUnicode_Check(value); ++index) {
+    if (PyUnicode_CompareWithASCIIString(value, kPolicies[index]) == 0)
+      return static_cast<ClusterSchedulingPolicy>(index);
+  }
+  throw std::invalid_argument(
+      cat("cluster_scheduling_policy_preference must be 'DEFAULT', 'SPREAD', 'LOAD_BALANCING' or None, not ",
+          repr_of(value)));
+}
+
+nb::object from_policy(std::optional<ClusterSchedulingPolicy> policy) {
+  if (!policy) return nb::none();
+  return nb::str(kPolicies.at(static_cast<std::size_t>(*policy)));
+}
+
+int to_priority(nb::handle value) {
+  int priority = 0;
+  if (!nb::try_cast(value, priority)) throw_wrong_type("priority", "an integer or None", value);
+  return priority != 0 ? detail::require_priority(priority) : 0;
+}
+
 void set_field(LaunchConfig& config, std::size_t field, PyObject* value) {
   const bool none = value == Py_None;
   switch (field) {
@@ -52,14 +82,19 @@ void set_field(LaunchConfig& config, std::size_t field, PyObject* value) {
     case 2: config.block = to_dim3(value, "block"); break;
     case 3: config.shmem_size = none ? 0 : to_size(value, "shmem_size"); break;
     case 4: config.is_cooperative = is_true(value); break;
-    default: config.programmatic_stream_serialization = is_true(value);
+    case 5: config.programmatic_stream_serialization = is_true(value); break;
+    case 6:
+      config.cluster_scheduling_policy_preference = none ? std::nullopt : std::optional(to_policy(value));
+      break;
+    default: config.priority = none ? 0 : to_priority(value);
   }
 }
 
 nb::tuple values(const LaunchConfig& config) {
   return nb::make_tuple(from_dim3(config.grid), config.cluster ? from_dim3(*config.cluster) : nb::none(),
                         from_dim3(config.block), config.shmem_size, config.is_cooperative,
-                        config.programmatic_stream_serialization);
+                        config.programmatic_stream_serialization,
+                        from_policy(config.cluster_scheduling_policy_preference), config.priority);
 }
 
 // Null stands for a field that was not given.
@@ -122,26 +157,39 @@ void bind_launch_config(nb::module_& module) {
   type.def(
       "__init__",
       [](LaunchConfig* self, nb::handle grid, nb::handle cluster, nb::handle block, nb::handle shared,
-         nb::handle cooperative, nb::handle programmatic) {
-        new (self) LaunchConfig(from_fields(
-            {grid.ptr(), cluster.ptr(), block.ptr(), shared.ptr(), cooperative.ptr(), programmatic.ptr()}));
+         nb::handle cooperative, nb::handle programmatic, nb::handle policy, nb::handle priority) {
+        new (self)
+            LaunchConfig(from_fields({grid.ptr(), cluster.ptr(), block.ptr(), shared.ptr(), cooperative.ptr(),
+                                      programmatic.ptr(), policy.ptr(), priority.ptr()}));
       },
       "grid"_a = nb::none(), "cluster"_a = nb::none(), "block"_a = nb::none(), "shmem_size"_a = nb::none(),
       "is_cooperative"_a = false, "programmatic_stream_serialization"_a = false,
-      nb::sig("def __init__(self, grid: int | tuple[int, ...] | None = None, cluster: int | tuple[int, ...] "
-              "| None = None, "
-              "block: int | tuple[int, ...] | None = None, shmem_size: int | None = None, is_cooperative: "
-              "bool = False, "
-              "programmatic_stream_serialization: bool = False) -> None"));
+      "cluster_scheduling_policy_preference"_a = nb::none(), "priority"_a = nb::none(),
+      nb::sig(
+          "def __init__(self, grid: int | tuple[int, ...] | None = None, cluster: int | tuple[int, ...] "
+          "| None = None, "
+          "block: int | tuple[int, ...] | None = None, shmem_size: int | None = None, is_cooperative: "
+          "bool = False, "
+          "programmatic_stream_serialization: bool = False, "
+          "cluster_scheduling_policy_preference: str | None = None, priority: int | None = None) -> None"));
 
-  constexpr std::array kTypes{
-      "tuple[int, int, int]", "tuple[int, int, int] | None", "tuple[int, int, int]", "int", "bool", "bool"};
+  constexpr std::array kTypes{"tuple[int, int, int]",
+                              "tuple[int, int, int] | None",
+                              "tuple[int, int, int]",
+                              "int",
+                              "bool",
+                              "bool",
+                              "str | None",
+                              "int"};
   constexpr std::array kDocs{"The blocks, or the clusters, along each axis.",
                              "The blocks of a cluster along each axis.",
                              "The threads of a block along each axis.",
                              "The bytes of dynamic shared memory for each block.",
                              "Whether the grid's blocks may synchronize with each other.",
-                             "Whether the kernel may start before the one before it has ended."};
+                             "Whether the kernel may start before the one before it has ended.",
+                             "How a cluster's blocks are placed: 'DEFAULT', 'SPREAD' or 'LOAD_BALANCING'. "
+                             "None leaves it to the kernel.",
+                             "A lower number goes first, as for streams. Zero stands for the stream's."};
   for (std::size_t field = 0; field < kFields.size(); ++field) {
     g_names[field] = PyUnicode_InternFromString(kFields[field]);
     const std::string signature = cat("def ", kFields[field], "(self) -> ", kTypes[field]);

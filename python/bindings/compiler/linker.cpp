@@ -26,7 +26,8 @@ void bind_linker(nb::module_& module) {
           "link",
           [](const Linker& self, StrLike target_type) { return self.link(to_code_type(target_type)); },
           "target_type"_a.none(),
-          "Link to ``'cubin'``, or to ``'ptx'`` if the options say so. An error carries the linker's log.")
+          "Link to ``'cubin'``, or to ``'ptx'`` or ``'ltoir'`` if the options allow. An error carries the "
+          "linker's log.")
       .def(
           "get_error_log", [](const Linker& self) { return from_text(self.error_log()); },
           "The link's errors. After ``link``, they can be read once it is closed too.")

@@ -140,13 +140,18 @@ void bind_device(nb::module_& module) {
       .def(
           "__reduce__",
           [](const Device& self) {
-            return nb::make_tuple(nb::type<Device>(), nb::make_tuple(self.device_id()));
+            return nb::make_tuple(import_from("tenure._pickling", "restore_device"),
+                                  nb::make_tuple(self.uuid()));
           },
           nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
       .def("__repr__",
            [](const Device& self) { return cat("<Device ", self.device_id(), " (", self.name(), ")>"); });
   def_equality(type, [](const Device& self) { return std::size_t{2} * self.device_id(); });
 
+  module.def(
+      "_device_from_uuid",
+      [](const std::string& uuid) { return from_device(Device(Device::from_uuid(uuid).device_id())); },
+      nb::sig("def _device_from_uuid(uuid: str, /) -> Device"));
   module.def(
       "driver_info",
       [] {

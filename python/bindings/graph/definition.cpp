@@ -207,6 +207,8 @@ void bind_graph_definition(nb::module_& module) {
             self.debug_dot_print(to_file_name(path), to_print_options(options));
           },
           "path"_a, "options"_a.none() = nb::none(), "Write the graph to a file, for Graphviz.")
+      .def_prop_ro("id", &GraphDefinition::id,
+                   "The number by which NVIDIA's tools know it. Needs a driver for CUDA 13.1.")
       .def_prop_ro(
           "handle", [](Self self) { return self.is_valid() ? address_of(self.handle()) : 0; },
           "The CUgraph, or 0 once invalid.\n\n"

@@ -140,6 +140,8 @@ void bind_graph_executable(nb::module_& module) {
           "What they replace is released once earlier launches have ended. If it fails, nothing changes.")
       .def("__getitem__", view_of, "node"_a,
            "The executable's side of a node of the definition that it was instantiated from.")
+      .def_prop_ro("id", &Graph::id,
+                   "The number by which NVIDIA's tools know it. Needs a driver for CUDA 13.1.")
       .def_prop_ro("handle", handle_or_zero<Graph>, "The CUgraphExec, or 0 once closed.");
   def_repr(type, [](const Graph& self) { return "handle=" + detail::hex(address_of(self.handle())); });
 }

@@ -82,6 +82,10 @@ void bind_base(nb::module_& module) {
           "handle",
           [](Self self) { return self.is_valid() ? std::optional(address_of(self.handle())) : std::nullopt; },
           "The CUgraphNode, or None once invalid.")
+      .def_prop_ro("local_id", &GraphNode::local_id,
+                   "Its number within its graph. Needs a driver for CUDA 13.1.")
+      .def_prop_ro("tools_id", &GraphNode::tools_id,
+                   "The number that profilers report for it. Needs a driver for CUDA 13.1.")
       .def("destroy", &GraphNode::destroy,
            "Remove it and its edges, and let go of what it uses. A second call does nothing.")
       .def("__repr__", [](nb::pointer_and_handle<GraphNode> self) {

@@ -6,6 +6,7 @@
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
+#include "bindings/ipc/virtual_sharing.hpp"
 #include "bindings/memory/memory_resource.hpp"
 #include "ipc/shared_event.hpp"
 #include "tenure/ipc.hpp"
@@ -81,9 +82,9 @@ nb::class_<T> bind_descriptor(nb::module_& module, const char* name, const char*
 }
 
 void bind_allocation_handle(nb::module_& module) {
-  auto type = bind_resource<IpcAllocationHandle>(
-      module, "IPCAllocationHandle",
-      "The file descriptor through which another process maps a pool. It can be pickled.");
+  auto type = bind_resource<IpcAllocationHandle>(module, "IPCAllocationHandle",
+                                                 "The file descriptor through which another process maps a "
+                                                 "pool, or a chunk of virtual memory. It can be pickled.");
   refuse_construction(type, "a pool's allocation_handle");
   type.def_prop_ro(
           "handle", [](const IpcAllocationHandle& self) { return self.is_closed() ? -1 : self.handle(); },
@@ -164,15 +165,21 @@ void bind_sharing(nb::module_& module) {
       .def_static(
           "from_ipc_descriptor",
           [](nb::handle pool, nb::handle descriptor, StreamLike stream) {
-            return Buffer::from_ipc_descriptor(
-                expect<MemoryPool>(pool, "mr", "a DeviceMemoryResource or a PinnedMemoryResource"),
+            if (nb::isinstance<VirtualMemoryResource>(pool))
+              return import_virtual_buffer(nb::cast<const VirtualMemoryResource&>(pool), descriptor, stream);
+            return nb::cast(Buffer::from_ipc_descriptor(
+                expect<MemoryPool>(
+                    pool, "mr", "a DeviceMemoryResource, a PinnedMemoryResource or a VirtualMemoryResource"),
                 expect<IpcBufferDescriptor>(descriptor, "ipc_descriptor", "an IPCBufferDescriptor"),
-                StreamArgument(stream));
+                StreamArgument(stream)));
           },
           "mr"_a.none(), "ipc_descriptor"_a.none(), nb::kw_only(), "stream"_a,
-          nb::sig("def from_ipc_descriptor(mr: DeviceMemoryResource | PinnedMemoryResource, "
-                  "ipc_descriptor: IPCBufferDescriptor, *, stream: tenure.typing.IsStreamType) -> Buffer"),
-          "Import a buffer of the pool that ``mr`` maps. Its exporter keeps the memory until this one is "
+          nb::sig("def from_ipc_descriptor(mr: DeviceMemoryResource | PinnedMemoryResource | "
+                  "VirtualMemoryResource, "
+                  "ipc_descriptor: IPCBufferDescriptor | VirtualMemoryDescriptor, *, stream: "
+                  "tenure.typing.IsStreamType) -> Buffer"),
+          "Import a buffer of the pool that ``mr`` maps, or virtual memory. The memory lasts until this "
+          "buffer is "
           "released, which is after the work on ``stream``.");
 
   bind_descriptor<IpcEventDescriptor>(module, "IPCEventDescriptor",

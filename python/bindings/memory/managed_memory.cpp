@@ -102,6 +102,11 @@ void bind_managed_buffer(nb::module_& module) {
           },
           nb::for_getter(nb::sig("def preferred_location(self) -> Device | tenure.Host | None")),
           nb::for_setter(nb::arg("value").none()), nb::for_getter("Where the pages stay when they can."))
+      .def_prop_ro(
+          "last_prefetch_location",
+          [](const ManagedBuffer& self) { return from_location(self.last_prefetch_location()); },
+          nb::sig("def last_prefetch_location(self) -> Device | tenure.Host | None"),
+          "Where the latest prefetch was to take the pages, if that is the same for all of them.")
       .def_prop_rw(
           "accessed_by",
           [](nb::pointer_and_handle<ManagedBuffer> self) {

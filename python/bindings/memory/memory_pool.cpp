@@ -15,21 +15,45 @@ void bind_attributes(nb::module_& module) {
   auto attributes = bind_handle<Attributes>(module, "MemoryPoolAttributes",
                                             "A pool's settings and statistics, as they are now.");
   refuse_construction(attributes, "a pool's attributes");
+  const auto def_switch = [&](const char* name, auto get, auto set, const char* doc) {
+    attributes.def_prop_rw(
+        name, get, [set](const Attributes& self, nb::handle value) { (self.*set)(is_true(value)); },
+        nb::for_getter(doc), nb::for_setter(nb::arg("value").none()));
+  };
+  const auto def_peak = [&](const char* name, auto get, auto reset, const char* doc) {
+    attributes.def_prop_rw(
+        name, get,
+        [name, reset](const Attributes& self, IntLike value) {
+          if (to_size(value, name) != 0)
+            throw std::invalid_argument(cat(name, " can only be reset, by setting it to 0"));
+          (self.*reset)();
+        },
+        nb::for_getter(doc));
+  };
+  def_switch("reuse_follow_event_dependencies", &Attributes::reuse_follow_event_dependencies,
+             &Attributes::set_reuse_follow_event_dependencies,
+             "Whether a stream may reuse what another freed before an event that it waits for.");
+  def_switch("reuse_allow_opportunistic", &Attributes::reuse_allow_opportunistic,
+             &Attributes::set_reuse_allow_opportunistic,
+             "Whether any stream may reuse memory whose free has been carried out.");
+  def_switch("reuse_allow_internal_dependencies", &Attributes::reuse_allow_internal_dependencies,
+             &Attributes::set_reuse_allow_internal_dependencies,
+             "Whether the driver may make a stream wait in order to reuse memory.");
+  def_peak("reserved_mem_high", &Attributes::reserved_mem_high, &Attributes::reset_reserved_mem_high,
+           "The peak of reserved_mem_current. Set it to 0 to start again.");
+  def_peak("used_mem_high", &Attributes::used_mem_high, &Attributes::reset_used_mem_high,
+           "The peak of used_mem_current. Set it to 0 to start again.");
   attributes
-      .def_prop_ro("reuse_follow_event_dependencies", &Attributes::reuse_follow_event_dependencies,
-                   "Whether a stream may reuse what another freed before an event that it waits for.")
-      .def_prop_ro("reuse_allow_opportunistic", &Attributes::reuse_allow_opportunistic,
-                   "Whether any stream may reuse memory whose free has been carried out.")
-      .def_prop_ro("reuse_allow_internal_dependencies", &Attributes::reuse_allow_internal_dependencies,
-                   "Whether the driver may make a stream wait in order to reuse memory.")
-      .def_prop_ro("release_threshold", &Attributes::release_threshold,
-                   "The bytes that it keeps at a synchronization.")
+      .def_prop_rw(
+          "release_threshold", &Attributes::release_threshold,
+          [](const Attributes& self, IntLike bytes) {
+            self.set_release_threshold(to_size(bytes, "release_threshold"));
+          },
+          nb::for_getter("The bytes that it keeps at a synchronization."))
       .def_prop_ro("reserved_mem_current", &Attributes::reserved_mem_current,
                    "The bytes that it has from the system.")
-      .def_prop_ro("reserved_mem_high", &Attributes::reserved_mem_high, "The peak of reserved_mem_current.")
       .def_prop_ro("used_mem_current", &Attributes::used_mem_current,
-                   "The bytes in its live and parked allocations.")
-      .def_prop_ro("used_mem_high", &Attributes::used_mem_high, "The peak of used_mem_current.");
+                   "The bytes in its live and parked allocations.");
   def_repr(attributes, [](const Attributes& self) {
     return cat("used_mem_current=", self.used_mem_current(),
                " reserved_mem_current=", self.reserved_mem_current());
@@ -116,9 +140,9 @@ void bind_memory_pools(nb::module_& module) {
                    "False for the driver's own pool, which never closes.")
       .def_prop_ro("attributes", &MemoryPool::attributes, "Its settings and statistics.")
       .def(
-          "trim", [](const MemoryPool& self, IntLike keep) { self.trim(to_size(keep, "keep")); },
-          "keep"_a = 0,
-          "Give what is cached or unused back to the system, until the pool has ``keep`` bytes.\n\n"
+          "trim", [](const MemoryPool& self, IntLike keep) { self.trim(to_size(keep, "min_bytes_to_keep")); },
+          "min_bytes_to_keep"_a = 0,
+          "Give what is cached or unused back to the system, until the pool has so many bytes.\n\n"
           "It does not wait, so memory that was dropped on a busy stream stays.");
   bind_device_pool(module);
   bind_pinned_pool(module);

@@ -9,6 +9,7 @@
 #include "bindings/memory/memory_stats.hpp"
 #include "memory/allocator.hpp"
 #include "tenure/managed_memory.hpp"
+#include "tenure/virtual_memory.hpp"
 
 namespace tenure::python {
 namespace {
@@ -165,6 +166,8 @@ void remember_memory_resource(nb::handle object, const BuiltinMemoryResource& re
 }
 
 nb::object from_allocation(Buffer buffer, const MemoryResource& source) {
+  if (typeid(source) == typeid(VirtualMemoryResource))
+    return nb::cast(VirtualMemoryBuffer(std::move(buffer)));
   return source.is_managed() ? nb::cast(ManagedBuffer(std::move(buffer))) : to_new_object(std::move(buffer));
 }
 

@@ -15,22 +15,21 @@ std::shared_ptr<MemoryResource> to_memory_resource(nb::handle object);
 nb::object from_memory_resource(const std::shared_ptr<MemoryResource>& resource);
 // The __init__ of each built-in resource calls this, so that from_memory_resource() finds `object`.
 void remember_memory_resource(nb::handle object, const BuiltinMemoryResource& resource);
-// Wraps a new buffer as a ManagedBuffer if its source is managed, and as a Buffer otherwise.
+// Wraps a new buffer as the subclass of Buffer that its source gives.
 nb::object from_allocation(Buffer buffer, const MemoryResource& source);
 
 // Binds the pools of device memory and of pinned memory, as a part of bind_memory_resource().
 void bind_memory_pools(nb::module_& module);
 
 // Defines allocate() and deallocate() with an optional stream, for memory that is in no stream's order.
-template <class T>
+template <class T, class Result = decltype(std::declval<T&>().allocate(0))>
 void def_unordered_allocation(nb::class_<T, BuiltinMemoryResource>& type) {
   using namespace nb::literals;
   type.def(
           "allocate",
           [](T& self, IntLike size, StreamLike stream) {
             const std::size_t bytes = to_size(size, "size");
-            using Result = decltype(self.allocate(bytes));
-            return stream.is_none() ? self.allocate(bytes)
+            return stream.is_none() ? Result(self.allocate(bytes))
                                     : Result(self.allocate(bytes, StreamArgument(stream)));
           },
           "size"_a, nb::kw_only(), "stream"_a.none() = nb::none(),

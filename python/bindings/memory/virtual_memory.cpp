@@ -1,7 +1,10 @@
 #include "tenure/virtual_memory.hpp"
 
+#include <nanobind/stl/optional.h>
+
 #include "bindings/base/fields.hpp"
 #include "bindings/base/imports.hpp"
+#include "bindings/memory/buffer.hpp"
 #include "bindings/memory/memory_resource.hpp"
 
 namespace tenure::python {
@@ -32,6 +35,9 @@ Options to_config(ConfigLike given) {
   };
   std::vector<int> peers;
   for (const nb::handle peer : config.attr("peers")) peers.push_back(to_device({peer}).device_id());
+  std::optional<int> node;
+  if (!nb::try_cast(config.attr("numa_id"), node))
+    throw_wrong_type("numa_id", "an integer or None", config.attr("numa_id"));
   return {.allocation_type = to_enum<VirtualMemoryAllocationType>(config.attr("allocation_type"),
                                                                   "VirtualMemoryAllocationType"),
           .location_type =
@@ -45,7 +51,8 @@ Options to_config(ConfigLike given) {
           .addr_align = to_address(config.attr("addr_align"), "addr_align"),
           .peers = std::move(peers),
           .self_access = access("self_access"),
-          .peer_access = access("peer_access")};
+          .peer_access = access("peer_access"),
+          .numa_id = node};
 }
 
 nb::object config_of(const Virtual& self) {
@@ -59,7 +66,7 @@ nb::object config_of(const Virtual& self) {
       from_enum(config.granularity, "VirtualMemoryGranularityType"), config.gpu_direct_rdma, config.addr_hint,
       config.addr_align == 0 ? nb::none() : nb::cast(config.addr_align), nb::tuple(peers),
       from_enum_or_none(config.self_access, "VirtualMemoryAccessType"),
-      from_enum_or_none(config.peer_access, "VirtualMemoryAccessType"));
+      from_enum_or_none(config.peer_access, "VirtualMemoryAccessType"), config.numa_id);
 }
 
 nb::object modify(const Virtual& self, nb::handle given, IntLike new_size, ConfigLike config) {
@@ -67,16 +74,32 @@ nb::object modify(const Virtual& self, nb::handle given, IntLike new_size, Confi
   const std::size_t size = to_size(new_size, "new_size");
   Buffer grown = config.is_none() ? self.modify_allocation(buffer, size)
                                   : self.modify_allocation(buffer, size, to_config(config));
-  return identity(grown) == identity(buffer) ? nb::borrow(given) : nb::cast(std::move(grown));
+  return identity(grown) == identity(buffer) ? nb::borrow(given)
+                                             : nb::cast(VirtualMemoryBuffer(std::move(grown)));
+}
+
+// The devices go as Device objects, which are pickled by UUID.
+nb::tuple reduce_resource(nb::pointer_and_handle<Virtual> self) {
+  const nb::object config = config_of(*self.p);
+  nb::list peers;
+  for (const int peer : self.p->config().peers) peers.append(from_device(Device(peer)));
+  config.attr("peers") = nb::tuple(peers);
+  return nb::make_tuple(self.h.type(), nb::make_tuple(from_device(self.p->device()), config),
+                        nb::getattr(self.h, "__dict__", nb::none()));
 }
 
 }  // namespace
 
 void bind_virtual_memory(nb::module_& module) {
+  const nb::class_<VirtualMemoryBuffer, Buffer> buffer(
+      module, "VirtualMemoryBuffer",
+      "A buffer of a VirtualMemoryResource, which can grow and be shared with other processes.",
+      nb::is_weak_referenceable(), buffer_slots());
+  refuse_construction(buffer, "a VirtualMemoryResource");
   auto type = bind_handle<Virtual, BuiltinMemoryResource>(
       module, "VirtualMemoryResource",
       "Buffers that can grow without a copy, from the driver's virtual memory.");
-  def_unordered_allocation(type);
+  def_unordered_allocation<Virtual, VirtualMemoryBuffer>(type);
   type.def(
           "__init__",
           [](nb::pointer_and_handle<Virtual> self, DeviceLike id, ConfigLike config) {
@@ -85,6 +108,10 @@ void bind_virtual_memory(nb::module_& module) {
           "device_id"_a, "config"_a.none() = nb::none())
       .def_prop_ro("config", config_of, nb::sig("def config(self) -> tenure.VirtualMemoryResourceOptions"),
                    "A copy of its options.")
+      .def("__reduce__", reduce_resource, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def_prop_ro(
+          "is_ipc_enabled", &Virtual::is_ipc_enabled,
+          "Whether its buffers can be shared: they are on a device, with a handle type that Linux has.")
       .def_prop_ro(
           "device",
           [](const Virtual& self) {
@@ -92,16 +119,15 @@ void bind_virtual_memory(nb::module_& module) {
           },
           nb::sig("def device(self) -> Device | None"),
           "The device that its memory is on, or None for the host.")
-      .def(
-          "modify_allocation", modify, "buf"_a.none(), "new_size"_a, "config"_a.none() = nb::none(),
-          nb::sig(
-              "def modify_allocation(self, buf: Buffer, new_size: int, "
-              "config: tenure.VirtualMemoryResourceOptions | dict[str, typing.Any] | None = None) -> Buffer"),
-          "Grow ``buf`` to ``new_size`` bytes, if it is smaller, and return it. ``config`` becomes the "
-          "resource's.\n\n"
-          "Where the addresses after it are taken, ``buf`` is closed, and the result has the same memory\n"
-          "at a new address. The old one stays good for the work, slices and exports that use it.\n"
-          "A failure changes nothing.");
+      .def("modify_allocation", modify, "buf"_a.none(), "new_size"_a, "config"_a.none() = nb::none(),
+           nb::sig("def modify_allocation(self, buf: Buffer, new_size: int, "
+                   "config: tenure.VirtualMemoryResourceOptions | dict[str, typing.Any] | None = None) "
+                   "-> VirtualMemoryBuffer"),
+           "Grow ``buf`` to ``new_size`` bytes, if it is smaller, and return it. ``config`` becomes the "
+           "resource's.\n\n"
+           "Where the addresses after it are taken, ``buf`` is closed, and the result has the same memory\n"
+           "at a new address. The old one stays good for the work, slices and exports that use it.\n"
+           "A failure changes nothing.");
 }
 
 }  // namespace tenure::python

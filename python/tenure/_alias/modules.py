@@ -7,7 +7,7 @@ from types import ModuleType
 
 import tenure
 
-API_VERSION = "1.2.0"
+API_VERSION = "1.3.1"
 
 _OLD_ROOT = "cuda.core.experimental"
 _ROOTS = (_OLD_ROOT, "cuda.core")
@@ -16,10 +16,11 @@ _UNEXPORTED = ("tenure._core", "tenure._tuples", "tenure._alias.streams")
 _EVERYTHING = ("tenure", *(source for (source,) in _PUBLIC.values()), *_UNEXPORTED)
 # Programs import from these private modules of cuda.core too, and pickles name them.
 _PRIVATE = """
-    _context _device _device_resources _event _host _launch_config _launcher _linker _memory _memoryview
-    _module _program _stream _tensor_map _memory._buffer _memory._copy_enums _memory._device_memory_resource
-    _memory._graph_memory_resource _memory._ipc _memory._legacy _memory._managed_buffer
-    _memory._managed_memory_resource _memory._pinned_memory_resource _memory._virtual_memory_resource
+    _context _device _device_resources _event _host _host_callback _launch_config _launcher _linker _memory
+    _memoryview _module _program _stream _tensor_map _memory._buffer _memory._copy_enums
+    _memory._device_memory_resource _memory._graph_memory_resource _memory._ipc _memory._legacy
+    _memory._managed_buffer _memory._managed_memory_resource _memory._pinned_memory_resource
+    _memory._virtual_memory_resource
     graph._graph_builder graph._graph_definition graph._graph_node graph._subclasses
     texture._array texture._mipmapped_array texture._surface texture._texture utils._program_cache
 """
@@ -46,6 +47,8 @@ def _below_root(name: str) -> str | None:
 def _find(module: ModuleType, key: str, name: str) -> object:
     if name == "__version__" and key in ("", "_version"):
         return API_VERSION
+    if (key, name) == ("_device", "_device_from_uuid"):  # cuda.core's pickles of devices call it.
+        return import_module("tenure._pickling").restore_device
     if _below_root(child := f"{module.__name__}.{name}") in _SOURCES:
         return import_module(child)
     if name == "__all__" or not name.startswith("_"):

@@ -48,7 +48,8 @@ Settings::Settings()
       visible(visible_devices(installed)),
       devices(visible.size()),
       memory(setting("TENURE_SIM_MEMORY", std::uint64_t{4} << 30, 1 << 20, std::uint64_t{1} << 40, problem)),
-      has_pools(setting("TENURE_SIM_POOLS", 1, 0, 1, problem) != 0) {
+      has_pools(setting("TENURE_SIM_POOLS", 1, 0, 1, problem) != 0),
+      has_fabric(setting("TENURE_SIM_FABRIC", 0, 0, 1, problem) != 0) {
   const char* checks = std::getenv("TENURE_SIM_CHECK");
   if (!checks || !*checks) return;
   check_races = std::string_view(checks) == "races";

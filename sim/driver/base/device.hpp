@@ -30,6 +30,7 @@ struct Settings {
   std::size_t memory;
   bool check_races = false;
   bool has_pools;
+  bool has_fabric;
 };
 
 inline const Settings& settings() { return immortal<Settings>(); }

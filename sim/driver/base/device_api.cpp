@@ -143,6 +143,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice devi
     const int bus = bus_of(device);
     require(name > 0 && name < CU_DEVICE_ATTRIBUTE_MAX, "unknown device attribute");
     arg(value) = name == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? bus : 0;
+    if (name == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) *value = settings().has_fabric ? 1 : 0;
     if (is_about_pools(name) && !settings().has_pools) return;
     for (const Attribute& attribute : attributes) {
       if (attribute.name == name) *value = attribute.value;

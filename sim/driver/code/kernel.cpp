@@ -65,7 +65,12 @@ int Entry::attribute(CUfunction_attribute name, const Device& device) const {
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
       return info().required_cluster[name - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH];
-    default: require(name < CU_FUNC_ATTRIBUTE_MAX, "unknown function attribute"); return 0;
+    default:
+      // CUDA 13.3 adds one after this, which tells whether a device can update the kernel's node.
+      require(name <= CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE +
+                          (settings().version >= 13030 ? 1 : 0),
+              "unknown function attribute");
+      return 0;
   }
 }
 

@@ -13,6 +13,7 @@ struct Executable : Object {
   void adopt(const Graph& graph, bool keep);
   void launch(Stream& stream);
 
+  const unsigned id = next_sequence();
   Plan plan;
   cuuint64_t flags = 0;
   std::unordered_map<std::uint64_t, std::size_t> step_of;  // By the id of the node that it was made from.

@@ -98,6 +98,7 @@ std::shared_ptr<Node> add_node(Graph& graph, const std::vector<Link>& dependenci
   }
   auto node = std::make_shared<Node>();
   node->graph = &graph;
+  node->local_id = graph.nodes_added++;
   node->type = params.type;
   node->task = std::move(task);
   publish(node);

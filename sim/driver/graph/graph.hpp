@@ -20,6 +20,7 @@ struct Node : Object {
   static constexpr Kind kind = Kind::node;
 
   const std::uint64_t id = next_sequence();
+  unsigned local_id = 0;   // How many nodes its graph had been given before it.
   Graph* graph = nullptr;  // Null once it is destroyed.
   CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
   TaskPtr task;
@@ -44,6 +45,8 @@ struct Graph : Object {
   // Allocations and conditionals allow no copies of the graph, and only one executable at a time.
   bool is_unique() const { return memory_nodes || conditional_nodes; }
 
+  const unsigned id = next_sequence();
+  unsigned nodes_added = 0;
   std::map<std::uint64_t, std::shared_ptr<Node>> nodes;  // By id.
   bool embedded = false;                                 // Whether a node owns it.
   bool capturing = false;

@@ -2,8 +2,11 @@
 // memory can be mapped into them.
 #include "driver/memory/virtual.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "driver/memory/allocation.hpp"
@@ -40,7 +43,8 @@ AddressSpace& opened_space() {
   return space;
 }
 
-// A file, where there is one, ends with the properties, for importers.
+// A file, where there is one, ends with the properties, for importers. There a device has its index among the
+// installed ones.
 struct Physical : Object, Source {
   using Handle = CUmemGenericAllocationHandle;
   static constexpr Kind kind = Kind::physical_memory;
@@ -72,10 +76,28 @@ struct Physical : Object, Source {
 void check_properties(const CUmemAllocationProp& properties) {
   require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED, "the type of allocation must be pinned");
   index_of(properties.location);
-  require(properties.requestedHandleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+  require(properties.requestedHandleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR ||
+              (properties.requestedHandleTypes == CU_MEM_HANDLE_TYPE_FABRIC && settings().has_fabric),
           "the only handles are file descriptors", CUDA_ERROR_NOT_SUPPORTED);
   require(properties.location.type != CU_MEM_LOCATION_TYPE_HOST || !properties.requestedHandleTypes,
           "host memory can be shared only if it names a NUMA node");
+}
+
+// What a fabric handle holds. It leads to the memory only while the exporter has that.
+struct FabricName {
+  std::uint64_t process;
+  std::uint64_t descriptor;
+  std::uint64_t identity;
+};
+
+SharedFile open_through_fabric(const void* handle) {
+  FabricName name{};
+  std::memcpy(&name, &arg(static_cast<const CUmemFabricHandle*>(handle)), sizeof(name));
+  const std::string path = text("/proc/", name.process, "/fd/", name.descriptor);
+  require(SharedFile::is_named(path, file_name), "the handle is damaged, or its memory is gone");
+  SharedFile file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  require(file.identity() == name.identity, "the exported memory is gone");
+  return file;
 }
 
 bool is_granular(std::uint64_t value) { return value % granularity == 0; }
@@ -182,7 +204,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     if (physical->on_host() || properties->requestedHandleTypes) {
       physical->storage =
           std::make_shared<Storage>(physical->file.emplace(file_name, size + sizeof(*properties)));
-      std::memcpy(physical->storage->data() + size, properties, sizeof(*properties));
+      CUmemAllocationProp shared = *properties;
+      if (!physical->on_host()) shared.location.id = settings().visible[shared.location.id];
+      std::memcpy(physical->storage->data() + size, &shared, sizeof(shared));
     } else {
       physical->storage = std::make_shared<Storage>(size);
     }
@@ -274,11 +298,18 @@ CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location
 CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
                                       CUmemAllocationHandleType type, unsigned long long flags) {
   return api([&] {
-    auto& result = arg(static_cast<int*>(descriptor));
+    require(descriptor != nullptr, "there is no place for the handle");
     const auto physical = lookup<Physical>(handle);
     require(type && type == physical->properties.requestedHandleTypes && flags == 0,
             "the memory was not created for that type of handle");
-    result = physical->file->duplicate();
+    if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+      *static_cast<int*>(descriptor) = physical->file->duplicate();
+      return;
+    }
+    const FabricName name{static_cast<std::uint64_t>(getpid()),
+                          static_cast<std::uint64_t>(physical->file->descriptor()),
+                          physical->file->identity()};
+    std::memcpy(std::memset(descriptor, 0, sizeof(CUmemFabricHandle)), &name, sizeof(name));
   });
 }
 
@@ -286,14 +317,22 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
                                         CUmemAllocationHandleType type) {
   return api([&] {
     auto& result = arg(handle);
-    require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "the only handles are file descriptors");
+    const bool is_fabric = type == CU_MEM_HANDLE_TYPE_FABRIC && settings().has_fabric;
+    require(is_fabric || type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+            "the only handles are file descriptors");
     const auto physical = std::make_shared<Physical>();
-    const SharedFile& file = physical->file.emplace(SharedFile::adopt(descriptor, file_name));
+    const SharedFile& file = physical->file.emplace(is_fabric ? open_through_fabric(descriptor)
+                                                              : SharedFile::adopt(descriptor, file_name));
     require(file.size() > granularity, "the memory's file is damaged");
     physical->storage = std::make_shared<Storage>(file);
     physical->size = file.size() - sizeof(physical->properties);
     std::memcpy(&physical->properties, physical->storage->data() + physical->size,
                 sizeof(physical->properties));
+    if (CUmemLocation& location = physical->properties.location;
+        location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
+      const std::vector<int>& visible = settings().visible;
+      location.id = static_cast<int>(std::ranges::find(visible, location.id) - visible.begin());
+    }
     check_properties(physical->properties);
     result = publish(physical);
   });

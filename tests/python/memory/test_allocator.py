@@ -191,7 +191,7 @@ def test_trim_keeps_what_it_is_told_to(rig):
     held = [pool.allocate(32 * MIB, stream=rig.a) for _ in range(6)]
     rig.a.sync()
     held.clear()
-    pool.trim(keep=96 * MIB)
+    pool.trim(min_bytes_to_keep=96 * MIB)
     assert pool.attributes.reserved_mem_current >= 96 * MIB
     with count_calls() as calls:
         pool.trim()

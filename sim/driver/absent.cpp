@@ -1,0 +1,16 @@
+// Functions that release objects which the simulator cannot create. cuda.core refuses a driver without them.
+#include "driver/base/api.hpp"
+
+using namespace sim;
+
+CUresult cuLinkDestroy(CUlinkState) {
+  return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no linker"); });
+}
+
+CUresult cuGraphicsUnmapResources(unsigned, CUgraphicsResource*, CUstream) {
+  return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no graphics interop"); });
+}
+
+CUresult cuGraphicsUnregisterResource(CUgraphicsResource) {
+  return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no graphics interop"); });
+}
