@@ -41,10 +41,10 @@ TEST_F(Signatures, AWatcherReturnsWhicheverEventIsDone) {
   watcher.add(1, a.record());
   watcher.add(2, a.record());
   watcher.add(3, b.record());
-  EXPECT_EQ(watcher.wait(), 3U);
+  EXPECT_EQ(watcher.wait(), std::vector<std::uint64_t>{3});
   watcher.remove(1);
   open();
-  EXPECT_EQ(watcher.wait(), 2U);
+  EXPECT_EQ(watcher.wait(), std::vector<std::uint64_t>{2});
 }
 
 template <class T>
