@@ -51,9 +51,17 @@ std::string advice_for(std::string_view log, const Includes& includes) {
     return cat("\nSave '", includes.without_substitute, "' as UTF-8 without a byte-order mark: Tenure ",
                "can remove one only where no other header is included by the same name.");
   }
-  if (log.find("open source file") == std::string_view::npos) return {};
+  constexpr std::string_view kMissing = "open source file \"";
+  if (log.find(kMissing) == std::string_view::npos) return {};
+  log.remove_prefix(log.find(kMissing) + kMissing.size());
+  const std::string_view missing = log.substr(0, log.find('"'));
   const auto& names = cuda_headers().names;
-  if (names.contains("cub/") && names.contains("crt/")) return {};
+  const std::string standard = missing.ends_with(".h")
+                                   ? cat("cuda/std/c", missing.substr(0, missing.size() - 2))
+                                   : cat("cuda/std/", missing);
+  if (names.contains(standard))
+    return cat("\nNVRTC has no standard library of the host's. Include <", standard, "> in its place.");
+  if (names.contains("cub/") && names.contains("crt/") && names.contains("cuda_runtime.h")) return {};
   const CompilerInfo info = nvrtc_info();
   return cat("\nIf that is a header of CUDA, CUB or Thrust, install those with `pip install 'cuda-toolkit[",
              info.major < 13 ? "cccl,cudart,nvcc" : "cccl,crt,cudart", "]==", info.major, ".", info.minor,

@@ -13,6 +13,7 @@ from tenure.utils import InMemoryProgramCache, make_program_cache_key
 
 USES = {
     "cuda_fp16.h": "__half2float(__float2half(x)) * 2",
+    "cuda_runtime.h": "cudaSuccess + 42",
     "cuda_bf16.h": "__bfloat162float(__float2bfloat16(x)) * 2",
     "cooperative_groups.h": "cooperative_groups::this_thread_block().group_index().x + 42",
     "mma.h": "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float>::num_elements + 34",
@@ -27,6 +28,12 @@ NVRTC, (MAJOR, MINOR) = tenure._core.nvrtc_info()
 def test_a_header_of_cuda_needs_no_path(rig, header):
     source = f"#include <{header}>\n" + STORE.replace("VALUE", USES[header])
     assert stored(rig, program(source).compile("cubin")) == 42
+
+
+@pytest.mark.parametrize(("header", "instead"), [("stdint.h", "cstdint"), ("type_traits", "type_traits")])
+def test_the_error_for_a_standard_header_names_the_one_to_use(header, instead):
+    with pytest.raises(tenure.CUDAError, match=f"Include <cuda/std/{instead}> in its place"):
+        program(f"#include <{header}>").compile("ptx")
 
 
 def test_the_users_folders_come_first(rig, tmp_path):
