@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 #include "tenure/buffer.hpp"
 #include "tenure/error.hpp"
@@ -75,18 +76,23 @@ Kernel kernel_of(void (*function)(Parameters...)) {
   static std::mutex mutex;
   static std::map<const void*, Kernel> kernels;
   const auto* symbol = reinterpret_cast<const void*>(function);
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex);
   Kernel& kernel = kernels[symbol];
-  if (kernel.is_closed()) {
-    cudaKernel_t handle = nullptr;
-    if (const cudaError_t code = cudaGetKernel(&handle, symbol); code != cudaSuccess) {
-      static_cast<void>(cudaGetLastError());  // The exception reports it, and a later check should not.
-      throw CudaError(code, "cudaGetKernel",
-                      std::string("cannot launch this function as a kernel: ") + cudaGetErrorString(code));
-    }
-    kernel = Kernel::from_handle(handle);
+  if (!kernel.is_closed()) return kernel;
+  // In a Python extension, making a Kernel gives up the GIL, and its next holder may want this mutex.
+  lock.unlock();
+  cudaKernel_t handle = nullptr;
+  if (const cudaError_t code = cudaGetKernel(&handle, symbol); code != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());  // The exception reports it, and a later check should not.
+    throw CudaError(code, "cudaGetKernel",
+                    std::string("cannot launch this function as a kernel: ") + cudaGetErrorString(code));
   }
-  return kernel;
+  Kernel made = Kernel::from_handle(handle);
+  lock.lock();
+  if (kernel.is_closed()) std::swap(kernel, made);
+  Kernel result = kernel;
+  lock.unlock();  // `made` is dropped after this.
+  return result;
 }
 
 // Queues a __global__ function. A wrong number or type of arguments does not compile.
