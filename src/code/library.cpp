@@ -108,6 +108,8 @@ std::string Library::assemble_if_too_new(const std::string& ptx) const {
 void Library::load_ptx(const std::string& ptx) {
   const PtxHeader header = header_of_ptx(ptx);
   ptx_version_ = header.version;
+  if (const std::size_t nul = ptx.find('\0'); nul != std::string::npos)
+    nul_line_ = 1 + std::ranges::count(std::string_view(ptx).substr(0, nul), '\n');
   require_device_for(header.arch, true, description_);
   log_.resize(kLogSize);
   jit_values_ = {log_.data(), reinterpret_cast<void*>(kLogSize)};
@@ -141,10 +143,12 @@ CudaError Library::explain(const CudaError& error) const {
   const bool is_newer = error.code() == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
                         (is_known_driver() && is_too_new(ptx_version_ / 10 * 10));
   const std::string log = log_.substr(0, log_.find('\0'));
-  return {error.code(), error.call(),
-          cat(error.what(), "; ", description_,
-              is_newer && ptx_version_ != 0 ? too_new(ptx_version_) : " cannot be loaded",
-              log.empty() ? "" : "\n\n", log)};
+  return {
+      error.code(), error.call(),
+      cat(error.what(), "; ", description_,
+          is_newer && ptx_version_ != 0 ? too_new(ptx_version_) : " cannot be loaded",
+          nul_line_ != 0 ? cat(". The driver reads it only up to the NUL character in line ", nul_line_) : "",
+          log.empty() ? "" : "\n\n", log)};
 }
 
 void Library::release() {

@@ -41,7 +41,7 @@ constexpr NamedType kTypes[] = {
     {"complex<double>", complex(128)}, {"cuDoubleComplex", complex(128)},
     {"dim3", {Code::unsigned_integer, 32, 3}},
 };
-// CUDA's vector types are these names with a number of lanes.
+// CUDA's vector types are these names with a number of lanes. Without one, they are the usual typedefs.
 constexpr NamedType kLanes[] = {
     {"char", integer(8)}, {"short", integer(16)}, {"int", integer(32)}, {"long", integer(64)},
     {"uchar", natural(8)}, {"ushort", natural(16)}, {"uint", natural(32)}, {"ulong", natural(64)},
@@ -67,10 +67,12 @@ std::optional<DataType> type_named(std::string_view name) {
     name.remove_prefix(name.substr(0, name.find('<')).rfind(':') + 1);
   if (const auto* known = std::ranges::find(kTypes, name, &NamedType::name); known != std::end(kTypes))
     return known->type;
-  if (name.empty() || name.back() < '1' || name.back() > '4') return std::nullopt;
-  const auto* lane = std::ranges::find(kLanes, name.substr(0, name.size() - 1), &NamedType::name);
+  const bool is_vector = !name.empty() && name.back() >= '1' && name.back() <= '4';
+  const auto* lane =
+      std::ranges::find(kLanes, name.substr(0, name.size() - (is_vector ? 1 : 0)), &NamedType::name);
   if (lane == std::end(kLanes)) return std::nullopt;
-  return DataType{lane->type.code, lane->type.bits, static_cast<std::uint16_t>(name.back() - '0')};
+  return DataType{lane->type.code, lane->type.bits,
+                  static_cast<std::uint16_t>(is_vector ? name.back() - '0' : 1)};
 }
 
 DataType integer_type(const Words& keywords) {
@@ -90,7 +92,11 @@ int nesting_of(char letter) {
 // One parameter's declaration, taken apart.
 struct Declaration {
   explicit Declaration(std::string_view text) {
-    Tokens tokens(text);
+    // An array is a pointer to its elements, however many dimensions it has.
+    const std::size_t bracket = text.ends_with(']') && text.find('(') == std::string_view::npos
+                                    ? text.find('[')
+                                    : std::string_view::npos;
+    Tokens tokens(text.substr(0, bracket));
     int depth = 0;
     for (auto token = tokens.next(); !token.empty(); token = tokens.next()) {
       if (depth > 0 || token == "<" || token == ":" || (name.ends_with(':') && is_identifier(token))) {
@@ -100,14 +106,19 @@ struct Declaration {
         read(token);
       }
     }
+    if (bracket != std::string_view::npos) add_indirection();
     is_valid &= depth == 0 && name.empty() != integer_keywords.empty() && !name.ends_with(':');
+  }
+
+  void add_indirection() {
+    points_to_const = std::exchange(is_const, false);
+    ++indirections;
   }
 
   void read(std::string_view token) {
     if (token == "*") {
       is_valid &= !has_parameter_name;
-      points_to_const = std::exchange(is_const, false);
-      ++indirections;
+      add_indirection();
     } else if (token == "const") {
       is_const = true;
     } else if (is_among(token, {"struct", "class", "union", "enum"})) {
@@ -161,6 +172,17 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
+std::string without_comments(std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; (at = std::min(text.find("//"), text.find("/*"))) != std::string_view::npos;) {
+    const std::string_view closer = text[at + 1] == '/' ? "\n" : "*/";
+    const std::size_t end = text.find(closer, at + 2);
+    result += cat(text.substr(0, at), " ");
+    text.remove_prefix(end == std::string_view::npos ? text.size() : end + closer.size());
+  }
+  return cat(result, text);
+}
+
 Words split_parameters(std::string_view list) {
   if (is_among(trimmed(list), {"", "void"})) return {};
   Words parameters;
@@ -189,15 +211,19 @@ bool looks_built_in(const Declaration& declaration) {
 
 std::vector<ParameterType> parse_signature(std::string_view signature) {
   std::vector<ParameterType> types;
-  for (const std::string_view text : split_parameters(signature)) {
+  const std::string plain = without_comments(signature);
+  std::string_view list = trimmed(plain);
+  if (list.starts_with('(') && list.ends_with(')')) list = list.substr(1, list.size() - 2);
+  for (const std::string_view text : split_parameters(list)) {
     const Declaration declaration(text);
     const std::string where = cat("parameter ", types.size() + 1, " of the signature");
     if (!declaration.is_valid || (declaration.name == "void" && declaration.indirections == 0))
       throw std::invalid_argument(
           cat(where, ", '", text, "', is not a type such as 'int' or 'const float*'"));
     if (looks_built_in(declaration) && declaration.name != "void" && !type_named(declaration.name)) {
-      throw std::invalid_argument(cat(where, " has the unknown type '", declaration.name, "'. Write 'struct ",
-                                      declaration.name, "' if that is a type of your own"));
+      throw std::invalid_argument(cat(where, " has the unknown type '", declaration.name,
+                                      "'. Use C++'s name for it, or write 'struct ", declaration.name,
+                                      "' if that is a type of your own"));
     }
     types.push_back(type_of(text, declaration));
   }

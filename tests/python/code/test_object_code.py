@@ -224,3 +224,10 @@ def test_wrong_arguments_are_named(arguments, error, message):
 def test_there_is_no_plain_constructor():
     with pytest.raises(RuntimeError, match="from_"):
         ObjectCode()
+
+
+def test_the_error_for_ptx_with_a_nul_names_its_line(rig):
+    ptx = code_of(DOUBLE, "ptx").code
+    line = ptx[: ptx.index(b"ret;")].count(b"\n") + 1
+    with pytest.raises(tenure.CUDAError, match=f"NUL character in line {line}\\b"):
+        tenure.ObjectCode.from_ptx(ptx.replace(b"ret;", b"\0ret;")).get_kernel("store")

@@ -135,6 +135,12 @@ def test_a_declared_integer_takes_only_the_values_of_its_type(rig, letter, decla
             launch(rig.a, ONE, store, rig.result, value)
 
 
+def test_a_signature_may_be_pasted_from_the_source(rig):
+    pasted = """(unsigned short* out,  // One, (at most
+                 /* by value, */ __half value)"""
+    assert stored(rig, kernel("bits", pasted), 1.5, "float16") == 1.5
+
+
 def test_a_declared_type_converts_what_an_unknown_one_passes_on(rig):
     assert stored(rig, kernel("bits", "void*, __nv_bfloat16"), numpy.float16(1.5), "bfloat16") == 1.5
     assert stored(rig, kernel("bits"), ml_dtypes.bfloat16(1.5), "bfloat16") == 1.5
@@ -216,6 +222,9 @@ def test_a_signature_that_cannot_be_the_kernels_is_refused(rig, name, signature,
         ("float2*", "complex64", "complex128"),
         ("cuda::std::complex<double>*", "complex128", "float64"),
         ("bool*", "bool", "int32"),
+        ("uint*", "uint32", "int32"),
+        ("const float x[]", "float32", "float64"),
+        ("double tile[4][4]", "float64", "float32"),
     ],
 )
 def test_a_declared_pointer_takes_only_its_own_dtype(rig, pointer, takes, refuses):

@@ -1,6 +1,7 @@
 """Waiting for streams and events in asyncio."""
 
 import asyncio
+import contextlib
 import gc
 import threading
 import weakref
@@ -95,6 +96,14 @@ def test_closing_an_awaited_event_raises_in_the_wait(rig):
             await task
 
     asyncio.run(main())
+
+
+def test_a_stream_that_is_capturing_cannot_be_awaited(rig):
+    builder = rig.a.create_graph_builder().begin_building()
+    with pytest.raises(tenure.CUDAError, match="CAPTURE"):
+        asyncio.run(wait(builder.stream))
+    with contextlib.suppress(tenure.CUDAError):  # The query has invalidated the capture, as sync() would.
+        builder.end_building()
 
 
 def test_a_wait_behind_another_follows_its_event_to_a_new_record(rig):
