@@ -7,7 +7,7 @@
 #include "code/image.hpp"
 #include "driver/context_state.hpp"
 #include "driver/library.hpp"
-#include "lifetime/cache.hpp"
+#include "memory/cache.hpp"
 #include "platform/exit_barrier.hpp"
 #include "stream/batch.hpp"
 #include "stream/synchronize.hpp"

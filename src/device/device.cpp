@@ -5,8 +5,8 @@
 #include "base/text.hpp"
 #include "base/warning.hpp"
 #include "device/context.hpp"
-#include "lifetime/cache.hpp"
 #include "lifetime/held_work.hpp"
+#include "lifetime/memory_hooks.hpp"
 #include "stream/event.hpp"
 #include "stream/stream.hpp"
 #include "stream/synchronize.hpp"
@@ -170,7 +170,7 @@ void Device::sync() const {
     cu::CtxSynchronize();
     for (const Use use : issued) use.timeline->mark_ended(use.number);
   });
-  Cache::stalling().evict_if_idle();
+  MemoryHooks::get().release_if_idle();
 }
 
 }  // namespace tenure

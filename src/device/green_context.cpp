@@ -1,6 +1,7 @@
 #include "device/context.hpp"
 #include "device/resources.hpp"
 #include "lifetime/context_owner.hpp"
+#include "lifetime/memory_hooks.hpp"
 #include "stream/stream.hpp"
 
 namespace tenure {
@@ -88,8 +89,7 @@ Context Device::create_context(const ContextOptions& options) const {
   resources.reserve(parts.size());
   for (const auto& part : parts) resources.push_back(part->value());
   // Dropped contexts count no bytes against the cache's limit, though each takes some of the device's.
-  Cache::stalling().evict_if_idle();
-  Cache::stalling().trim();
+  MemoryHooks::get().release_if_idle();
 
   auto green = create(ContextState::primary(id_), std::move(resources));
   for (const auto& part : parts) green->keep(*part);

@@ -137,7 +137,8 @@ const char* why_not_instantiated(CUresult code, CUgraphInstantiateResult result)
   switch (result) {
     case CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED:
     case CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE:
-      return "a conditional's body, or a graph for device launch, has a node that only the host can run";
+      return "a conditional's body, or a graph for device launch, may not have allocations, frees, callbacks "
+             "or events. In place of a GraphMemoryResource, allocate from the device there";
     case CUDA_GRAPH_INSTANTIATE_MULTIPLE_CTXS_NOT_SUPPORTED:
       return "a graph with conditionals, or for device launch, has nodes of more than one context";
     case CUDA_GRAPH_INSTANTIATE_CONDITIONAL_HANDLE_UNUSED:

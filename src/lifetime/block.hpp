@@ -20,7 +20,7 @@ class Block : public Resource {
   // The timeline on which both the free and the block's next user are queued, if there is one. Work that is
   // ordered before them need not have ended.
   virtual Timeline* ordering_timeline() const noexcept { return nullptr; }
-  // Puts the block in a Cache, in place of its release, and returns true.
+  // Puts the block in a cache, in place of its release, and returns true.
   virtual bool try_cache() noexcept { return false; }
   // Releases the block. If its stream cannot take the free now, returns the work to try again after.
   virtual std::optional<Use> try_release() {

@@ -40,7 +40,7 @@ Uses ParkedHolders::uses_of_holders(const Resource& resource) const {
     if (entry == holders_.end() || held.has_open_handle()) return {};
     std::uint32_t explained = &held == &resource ? 1 : 0;
     for (const Resource* holder : entry->second) {
-      if (holder->stage_.load() == Resource::Stage::released) continue;
+      if (holder->stage_.load() == LifeStage::released) continue;
       ++explained;
       if (!seen.insert(holder).second) continue;
       unvisited.push_back(holder);

@@ -4,9 +4,6 @@
 #include <memory>
 
 #include "driver/bookkeeping.hpp"
-#include "lifetime/cache.hpp"
-#include "lifetime/idle_watch.hpp"
-#include "lifetime/ledger.hpp"
 #include "platform/fork.hpp"
 #include "platform/thread.hpp"
 
@@ -25,9 +22,6 @@ constexpr auto kJoinLimit = 1s;
 // A finalizer on another thread may want a lock that the waiting thread's caller holds. That must not be a
 // deadlock.
 constexpr auto kFinalizerLimit = 5s;
-// How long a drain waits for a stream that has a free queued. That stream's work need not use the memory, and
-// may be waiting for the draining thread.
-constexpr auto kQueuedFreeLimit = 1s;
 
 // How many batches of due resources this thread is in the middle of releasing.
 constinit thread_local int t_batches = 0;
@@ -76,9 +70,11 @@ void Reaper::admit(Resource& resource) noexcept {
   wake_thread();
 }
 
-void Reaper::wake() noexcept {
+void Reaper::schedule(void (*task)() noexcept, Clock::duration delay) noexcept {
   if (phase() != Phase::running) return;
   const std::lock_guard lock(mutex_);
+  task_ = task;
+  task_time_ = Clock::now() + delay;
   wake_thread();
 }
 
@@ -93,7 +89,7 @@ void Reaper::wake_thread() noexcept {
 }
 
 void Reaper::park(Resource& resource, Use until, Timeline* order) noexcept {
-  Ledger::note_parked(resource);
+  resource.set_stage(LifeStage::parked);
   const std::lock_guard lock(mutex_);
   Queue& queue = queues_[{order, until.timeline}];
   queue.heap.push_back({until.number, &resource});
@@ -118,10 +114,7 @@ void Reaper::run_in_background() {
   const auto stopping = [] { return phase() != Phase::running; };
   std::unique_lock lock(mutex_);
   const auto has_parked = [&] { return !queues_.empty() || inbox_ != nullptr; };
-  auto next_tick = Clock::time_point::max();
   while (!stopping()) {
-    if (next_tick == Clock::time_point::max() && IdleWatch::is_on())
-      next_tick = Clock::now() + IdleWatch::kPeriod;
     if (has_parked()) {
       // Sleeping first leaves short work to the sync() that is probably on its way.
       const auto period = std::max<Clock::duration>(kPollPeriod, kPollPeriodPerStream * std::ssize(queues_));
@@ -131,19 +124,18 @@ void Reaper::run_in_background() {
       lock.lock();
     } else {
       asleep_ = true;
-      if (next_tick == Clock::time_point::max()) {
+      if (task_ == nullptr) {
         wake_.wait(lock);
       } else {
-        wake_.wait_until(lock, next_tick);
+        wake_.wait_until(lock, Clock::time_point(task_time_));
       }
       asleep_ = false;
     }
-    if (stopping() || Clock::now() < next_tick) continue;
-    run_batch(lock, [] {
-      IdleWatch::tick();
+    if (stopping() || task_ == nullptr || Clock::now() < task_time_) continue;
+    run_batch(lock, [task = std::exchange(task_, nullptr)] {
+      task();
       return std::size_t{0};
     });
-    next_tick = Clock::time_point::max();
     lock.lock();
   }
   thread_ended_ = true;
@@ -164,10 +156,7 @@ void Reaper::stop(Phase next) noexcept {
 }
 
 Resource* Reaper::take_due(Resource* list) noexcept {
-  const auto take = [&](Resource* resource) {
-    Ledger::note_unparked(*resource);
-    resource->next_ = std::exchange(list, resource);
-  };
+  const auto take = [&](Resource* resource) { resource->next_ = std::exchange(list, resource); };
   for (auto entry = queues_.begin(); entry != queues_.end();) {
     const Timeline* timeline = entry->first.awaited;
     Queue& queue = entry->second;
@@ -277,7 +266,6 @@ void Reaper::release_ordered_before(Timeline& order) noexcept {
     for (; !heap.empty() && order.is_ordered_after({entry->first.awaited, heap.front().number});
          heap.pop_back()) {
       std::pop_heap(heap.begin(), heap.end());
-      Ledger::note_unparked(*heap.back().resource);
       heap.back().resource->next_ = std::exchange(due, heap.back().resource);
       ++count;
     }
@@ -339,7 +327,7 @@ std::vector<Use> Reaper::awaited_before(std::uint32_t epoch) {
   return awaited;
 }
 
-void Reaper::drain() {
+void Reaper::drain(FunctionRef<void()> empty_caches) {
   if (const auto hook = before_drain.load()) hook();
   const std::uint32_t epoch = drain_epoch_.fetch_add(1) + 1;
   for (bool again = true; again && may_release();) {
@@ -351,21 +339,12 @@ void Reaper::drain() {
       const DrainEpochScope epoch_scope(epoch);
       hook();
     }
-    Cache::evict_reusable();
-    // The background thread may be in the middle of emptying the caches too.
+    empty_caches();
+    // The background thread may be in the middle of emptying them too, and of caching the parents.
     wait_for_other_threads();
-    if (!Cache::stalling().empty()) {
-      // The driver would wait for the same work, but deaf to Ctrl-C, and blocking every other thread's
-      // launches.
-      Timeline::wait_for_all(Clock::duration::max());
-      Cache::stalling().evict();
-      // Their parents may have gone to a cache in turn.
-      Cache::evict_reusable();
-    }
+    empty_caches();
     again |= old_arrivals_.load() != arrivals;
   }
-  if (const auto hook = IdleWatch::trim_pools.load(); hook != nullptr && may_release())
-    hook(kQueuedFreeLimit);
   reveal_bookkeeping();
 }
 

@@ -16,8 +16,7 @@
 namespace tenure::detail {
 
 // Keeps dead resources until their work has ended. Whoever synchronizes or allocates releases those that are
-// due, and so does a background thread, which sleeps without a timer while nothing is parked and the
-// IdleWatch is off.
+// due, and so does a background thread, which sleeps without a timer while nothing is parked or scheduled.
 class Reaper {
  public:
   Reaper();
@@ -45,10 +44,10 @@ class Reaper {
   void release_ordered_before(Timeline& order) noexcept;
   // Waits until some parked resource is due, and releases it. Returns false if there is nothing to wait for.
   bool wait_for_any();
-  // Releases everything that was dropped before, and empties the caches.
-  void drain();
-  // Wakes or starts the background thread, for the IdleWatch.
-  void wake() noexcept;
+  // Releases everything that was dropped before. Some of that may go to the caches, or come of emptying them.
+  void drain(FunctionRef<void()> empty_caches);
+  // Has the background thread run `task` once after that time, in place of any task that is still to come.
+  void schedule(void (*task)() noexcept, Clock::duration delay) noexcept;
   // Moves the process to the phase `next`, and joins the background thread, unless that takes too long.
   void stop(Phase next) noexcept;
 
@@ -102,6 +101,8 @@ class Reaper {
   std::unique_ptr<ParkedHolders> holders_;  // Null until a close() asks, and again once it is stale.
   std::set<std::uint64_t> batches_;         // A ticket for each batch that some thread is releasing.
   std::uint64_t next_ticket_ = 0;
+  void (*task_)() noexcept = nullptr;
+  Clock::time_point task_time_;
   std::thread thread_;
   bool asleep_ = false;
   bool thread_ended_ = false;

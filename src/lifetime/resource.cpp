@@ -6,6 +6,7 @@
 #include "driver/context_state.hpp"
 #include "lifetime/context_owner.hpp"
 #include "lifetime/exit.hpp"
+#include "lifetime/memory_hooks.hpp"
 #include "lifetime/retirement.hpp"
 #include "lifetime/timeline.hpp"
 
@@ -99,6 +100,12 @@ bool Resource::stamp_if_open(Use use) {
 Uses Resource::uses() const {
   const std::lock_guard lock(mutex_);
   return uses_;
+}
+
+void Resource::set_stage(LifeStage stage) noexcept {
+  const LifeStage before = stage_.load(std::memory_order_relaxed);
+  stage_.store(stage, std::memory_order_relaxed);
+  if (stage != before) MemoryHooks::get().note_stage(*this, before, stage);
 }
 
 bool Resource::try_hold() noexcept {

@@ -48,6 +48,15 @@ enum class Visibility : std::uint8_t {
   permanent,  // It is unlisted and shared by the whole process, so close() does nothing.
 };
 
+// Where a resource is on its way to its release.
+enum class LifeStage : std::uint8_t {
+  held,  // It is alive, or has only just died.
+  parked,
+  unused,  // It is on its way into or out of a cache.
+  cached,
+  released,
+};
+
 // The memory that the driver has given to one resource, which the budgets and the statistics count.
 struct Footprint {
   std::size_t bytes = 0;
@@ -78,7 +87,7 @@ class Resource {
   bool is_closed() const noexcept { return (state_.load() & kClosed) != 0; }
   bool has_open_handle() const noexcept { return open(state_.load()); }
   bool is_alive() const noexcept { return alive(state_.load()); }
-  bool is_released() const noexcept { return stage_.load(std::memory_order_relaxed) == Stage::released; }
+  bool is_released() const noexcept { return stage_.load(std::memory_order_relaxed) == LifeStage::released; }
   std::uint32_t hold_count() const noexcept { return holds(state_.load()); }
   [[noreturn]] void throw_closed() const;
 
@@ -102,6 +111,10 @@ class Resource {
   Uses uses() const;
   // Makes on_death() run at the resource's next death. The caller holds the resource.
   void request_on_death() noexcept { wants_on_death_.store(true, std::memory_order_relaxed); }
+
+  // Also tells the ledger. Only whoever has the resource while it is dead, or has just revived it, calls
+  // this.
+  void set_stage(LifeStage stage) noexcept;
 
   // The counting behind Hold. Only a caller that has a hold may add another.
   void add_hold() noexcept { note_touched(state_.fetch_add(kHold)); }
@@ -160,8 +173,6 @@ class Resource {
   static bool open(std::uint64_t state) noexcept { return handles(state) > 0 && (state & kClosed) == 0; }
   static bool alive(std::uint64_t state) noexcept { return holds(state) > 0 || open(state); }
 
-  enum class Stage : std::uint8_t { held, cached, released };
-
   void note_touched(std::uint64_t state) noexcept {
     if ((state & kUntouched) != 0) [[unlikely]]
       state_.fetch_and(~kUntouched);
@@ -186,7 +197,7 @@ class Resource {
   std::atomic<std::uint32_t> pins_{1};
   std::atomic<Release> release_;
   const Visibility visibility_;
-  std::atomic<Stage> stage_{Stage::held};
+  std::atomic<LifeStage> stage_{LifeStage::held};
   std::atomic<bool> wants_on_death_{false};
   mutable std::mutex mutex_;  // Guards uses_ and kept_.
   Uses uses_;                 // At most one for each timeline, the latest first.

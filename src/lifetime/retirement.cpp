@@ -9,9 +9,8 @@
 #include "driver/bookkeeping.hpp"
 #include "driver/fault.hpp"
 #include "lifetime/block.hpp"
-#include "lifetime/cache.hpp"
 #include "lifetime/finalizer_scope.hpp"
-#include "lifetime/ledger.hpp"
+#include "lifetime/memory_hooks.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/registry.hpp"
 
@@ -221,7 +220,8 @@ bool Retirement::try_cache(Resource& resource) noexcept {
   const bool stalls = resource.release_policy() == Release::stalling;
   if (stalls ? may_stall() : !options_.reuse) return false;
   if (Block* block = resource.as_block(); block != nullptr && block->try_cache()) return true;
-  return stalls && Cache::stalling().try_put(resource);
+  if (stalls) MemoryHooks::get().put_off_release(resource);
+  return stalls;
 }
 
 std::optional<Use> Retirement::try_release(Resource& resource) noexcept {
@@ -249,9 +249,8 @@ std::optional<Use> Retirement::try_release(Resource& resource) noexcept {
 }
 
 void Retirement::finish(Resource& resource) noexcept {
-  Ledger::note_released(resource);
+  resource.set_stage(LifeStage::released);
   ResourceRegistry::remove(resource);
-  resource.stage_.store(Resource::Stage::released, std::memory_order_relaxed);
   std::unique_lock lock(resource.mutex_);
   const auto parents = std::move(resource.kept_);
   lock.unlock();

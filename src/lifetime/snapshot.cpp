@@ -6,11 +6,13 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "lifetime/origin.hpp"
+#include "base/tracing.hpp"
+#include "driver/calling_thread.hpp"
 #include "lifetime/registry.hpp"
 #include "lifetime/timeline.hpp"
 
-namespace tenure::detail {
+namespace tenure {
+namespace detail {
 namespace {
 
 std::uintptr_t id_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
@@ -102,7 +104,7 @@ bool Snapshot::is_untouched(const Resource& resource) noexcept {
 }
 
 bool Snapshot::is_released(const Resource& resource) noexcept {
-  return resource.stage_.load() == Resource::Stage::released;
+  return resource.stage_.load() == LifeStage::released;
 }
 
 std::uint32_t Snapshot::handles(const Resource& resource) noexcept {
@@ -158,7 +160,7 @@ std::vector<ResourceInfo> Snapshot::describe() const {
                                                          .bytes = resource.bytes(),
                                                          .origin = origin != nullptr ? origin : ""});
     info.frames = frames_of(origin);
-    if (resource.stage_.load() == Resource::Stage::cached) {
+    if (resource.stage_.load() == LifeStage::cached) {
       info.state = ResourceInfo::State::cached;
       info.held_by = {"a cache"};
     } else {
@@ -172,4 +174,15 @@ std::vector<ResourceInfo> Snapshot::describe() const {
   return infos;
 }
 
-}  // namespace tenure::detail
+}  // namespace detail
+
+std::vector<ResourceInfo> report() {
+  using namespace detail;
+  const Snapshot snapshot(Snapshot::Purpose::report);
+  if (may_release() && !called_by_driver()) {
+    for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::query_uses(*entry.resource);
+  }
+  return snapshot.describe();
+}
+
+}  // namespace tenure

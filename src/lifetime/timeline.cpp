@@ -22,7 +22,8 @@ constinit std::atomic<HeldWork*> HeldWork::instance{nullptr};
 Timeline& Timeline::open(ContextState& context, CUstream stream, Fencing fencing) {
   auto& timelines = immortal<Timelines>();
   std::unique_lock list_lock(timelines.mutex);
-  if (timelines.closed.empty()) timelines.closed.push_back(timelines.all.emplace_back(new Timeline));
+  if (timelines.closed.empty())
+    timelines.closed.push_back(timelines.all.emplace_back(new Timeline(timelines.all.size())));
   Timeline& timeline = *timelines.closed.back();
   timelines.closed.pop_back();
   list_lock.unlock();
@@ -112,7 +113,13 @@ void Timeline::number_empty_operation(std::uint64_t number) noexcept {
   if (!submissions.owns_lock() || number <= numbered()) return;
   const bool all_issued = issued() == numbered();
   numbered_.store(number);
-  if (all_issued) issued_.store(number);
+  (all_issued ? issued_ : placed_).store(number);
+}
+
+Use Timeline::cover_queued_work() noexcept {
+  const Use use = everything_queued();
+  number_empty_operation(use.number);
+  return use;
 }
 
 Use Timeline::until_idle() noexcept {

@@ -50,6 +50,8 @@ class Timeline {
   // Waits for all work so far, but for what a capture hides. Returns false if `limit` passes first.
   static bool wait_for_all(std::chrono::steady_clock::duration limit);
 
+  // The timelines are numbered from zero, so that a table can have an entry for each.
+  std::size_t index() const noexcept { return index_; }
   ContextState* context() const noexcept { return context_.load(); }
   // The stream's handle as a number, for reports.
   std::uintptr_t stream_id() const noexcept { return reinterpret_cast<std::uintptr_t>(stream_.load()); }
@@ -89,6 +91,9 @@ class Timeline {
   // Stands for all that is on the stream by now, other libraries' work too. It has the next number, which
   // query_progress() gives to an empty operation if no real one has taken it.
   Use everything_queued() noexcept { return {this, numbered() + 1}; }
+  // Numbers an empty operation now, so that all later work follows the use. If another thread is submitting,
+  // the use is that of everything_queued().
+  Use cover_queued_work() noexcept;
   // A use that lasts until the present stream falls idle.
   Use until_idle() noexcept;
 
@@ -145,7 +150,7 @@ class Timeline {
     Use source;
   };
 
-  Timeline() = default;
+  explicit Timeline(std::size_t index = 0) : index_(index) {}
 
   // These three need a DriverScope and mutex_.
   Progress ask_driver(std::uint64_t number, Effort effort, bool presumed = false);
@@ -162,7 +167,8 @@ class Timeline {
   Progress query_real_timeline(std::uint64_t number, Effort effort) noexcept;
   bool is_overdue() const noexcept;
 
-  // The first three are written under the submission mutex.
+  const std::size_t index_;
+  // The next three are written under the submission mutex.
   std::atomic<std::uint64_t> numbered_{0};
   std::atomic<std::uint64_t> placed_{0};  // Work up to this number is issued or held.
   std::atomic<std::uint64_t> issued_{0};

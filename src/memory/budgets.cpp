@@ -4,9 +4,10 @@
 #include <map>
 #include <mutex>
 
-#include "lifetime/idle_watch.hpp"
-#include "lifetime/ledger.hpp"
 #include "lifetime/reaper.hpp"
+#include "memory/cache.hpp"
+#include "memory/idle_watch.hpp"
+#include "memory/ledger.hpp"
 #include "memory/pool_trim.hpp"
 
 namespace tenure {

@@ -5,6 +5,7 @@
 #include "driver/library.hpp"
 #include "lifetime/reaper.hpp"
 #include "memory/budgets.hpp"
+#include "memory/cache.hpp"
 #include "memory/location.hpp"
 #include "memory/pool_trim.hpp"
 #include "memory/pressure.hpp"
@@ -76,7 +77,7 @@ class LegacyAllocator : public Allocator {
   explicit LegacyAllocator(MemoryKind memory_kind)
       : Allocator(Release::plain, Visibility::unlisted, memory_kind) {}
 
-  Hold<BufferImpl> reuse(Cache& cache, const BlockSource& blocks, const ContextState* context,
+  Hold<BufferImpl> reuse(Cache cache, const BlockSource& blocks, const ContextState* context,
                          std::size_t size) {
     if (size == 0) return {};
     while (Hold<Resource> taken = cache.take({&blocks, context}, size, blocks.largest_fit(size)).block) {

@@ -1,7 +1,7 @@
 #include "memory/mapping.hpp"
 
-#include "lifetime/ledger.hpp"
 #include "memory/budgets.hpp"
+#include "memory/ledger.hpp"
 #include "memory/pressure.hpp"
 #include "tenure/device.hpp"
 

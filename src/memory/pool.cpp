@@ -3,6 +3,7 @@
 
 #include "lifetime/reaper.hpp"
 #include "memory/budgets.hpp"
+#include "memory/cache.hpp"
 #include "memory/pool_trim.hpp"
 #include "memory/pressure.hpp"
 
@@ -13,8 +14,9 @@ void Pool::evict_blocks() noexcept { Cache::evict_source(&blocks); }
 // In a pool with a max_size, slack would take room that the user has counted on.
 inline Hold<BufferImpl> Pool::reuse(std::size_t size, StreamImpl& stream) {
   if (!caches_blocks || size == 0) return {};
-  auto [taken, last_use] = stream.cache.take(
-      {&blocks, stream.context()}, size, has_max_size_ ? size : blocks.largest_fit(size), &stream.timeline());
+  auto [taken, last_use] =
+      Cache::of(stream.timeline())
+          .take({&blocks, stream.context()}, size, has_max_size_ ? size : blocks.largest_fit(size));
   if (!taken) return {};
   auto block = Hold<PoolAllocation>::adopt(static_cast<PoolAllocation*>(taken.leak()));
   block->move_to(stream, size);
@@ -88,12 +90,24 @@ Timeline* PoolAllocation::ordering_timeline() const noexcept {
   return pool_.memory_kind.host_accessible ? nullptr : lasting_timeline();
 }
 
+// Other libraries' work on the block's own stream has left no stamp, since the free would have followed it.
+// But the block's next buffer may be exported, or freed on another stream.
+std::uint64_t PoolAllocation::mark_last_use() noexcept {
+  Timeline* const order = ordering_timeline();
+  if (order == nullptr) return 0;
+  if (!order->is_exposed()) return order->numbered();
+  const Use use = order->cover_queued_work();
+  if (mapped_at != 0) stamp(use);
+  return use.number;
+}
+
 bool PoolAllocation::try_cache() noexcept {
   Timeline* const timeline = lasting_timeline();
   if (address == 0 || !pool_.caches_blocks || !pool_.has_open_handle() || timeline == nullptr || is_closed())
     return false;
   enter_cache(&stream());
-  return stream().cache.try_put(*this, {&pool_.blocks, context()}, timeline, &pool_);
+  return Cache::of(*timeline).try_put(*this, {&pool_.blocks, context()}, mark_last_use(),
+                                      {&stream(), &pool_});
 }
 
 void PoolAllocation::move_to(StreamImpl& target, std::size_t new_size) noexcept {

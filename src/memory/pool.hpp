@@ -98,6 +98,8 @@ class PoolAllocation final : public ReusableBuffer {
  private:
   BlockSource& blocks() const noexcept override { return pool_.blocks; }
   Timeline* ordering_timeline() const noexcept override;
+  // Returns the number of the last work on its stream that may use the dead block.
+  std::uint64_t mark_last_use() noexcept;
   bool try_cache() noexcept override;
   std::optional<Use> try_release() override;
   std::optional<Use> try_free();

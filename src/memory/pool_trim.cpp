@@ -2,19 +2,21 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 
-#include "lifetime/idle_watch.hpp"
-#include "lifetime/ledger.hpp"
+#include "memory/idle_watch.hpp"
+#include "memory/ledger.hpp"
 
 namespace tenure::detail {
 namespace {
 
-// The driver trims only memory whose free the host has seen end, so these have to be synchronized first.
+// The driver trims only memory whose free the host has seen end, so these have to be synchronized first. Each
+// entry has the serial number of its latest free. It stays until it has been dealt with, so that no trim
+// relies on what another thread is in the middle of.
 struct QueuedFrees {
-  std::map<Timeline*, Use> streams;
-  std::set<ContextState*> cleanup_streams;
-  std::set<Pool*> pools;
+  std::uint64_t serial = 0;
+  std::map<Timeline*, std::pair<Use, std::uint64_t>> streams;
+  std::map<ContextState*, std::uint64_t> cleanup_streams;
+  std::map<Pool*, std::uint64_t> pools;
 };
 
 struct Frees {
@@ -22,7 +24,7 @@ struct Frees {
   QueuedFrees queued;
 };
 
-// The pools that have been allocated from or freed to, with what each had from the system when last asked.
+// The pools that have been allocated from, with what each had from the system when last asked.
 struct Reservations {
   std::mutex mutex;  // Held across driver calls, so that no pool is destroyed meanwhile.
   std::map<Pool*, std::size_t> by_pool;
@@ -42,60 +44,46 @@ void trim_to(Pool& pool, std::size_t keep, std::size_t& known) {
   read_reserved(pool, known);
 }
 
-// Synchronizes the streams that are idle or fall idle within `limit`, and leaves the others in `queued`.
-void finish_frees(QueuedFrees& queued, Clock::duration limit) {
-  for (ContextState* context : std::exchange(queued.cleanup_streams, {}))
-    run_cleanup("finishing a free", context, [&] { context->finish_frees(); });
+// Runs `action` with the pool's entry, unless the pool has been destroyed.
+void with_reservation(Pool* pool, FunctionRef<void(std::size_t& known)> action) noexcept {
+  run_cleanup("trimming a pool", nullptr, [&] {
+    auto& reservations = immortal<Reservations>();
+    const DriverScope scope;
+    const std::lock_guard lock(reservations.mutex);
+    if (const auto found = reservations.by_pool.find(pool); found != reservations.by_pool.end())
+      action(found->second);
+  });
+}
+
+QueuedFrees copy_frees() {
+  auto& frees = immortal<Frees>();
+  const std::lock_guard lock(frees.mutex);
+  return frees.queued;
+}
+
+// Synchronizes the streams that are idle or fall idle within `limit`, and leaves the others in `copy`.
+void finish_frees(QueuedFrees& copy, Clock::duration limit) {
+  for (const auto& entry : copy.cleanup_streams)
+    run_cleanup("finishing a free", entry.first, [&] { entry.first->finish_frees(); });
   const auto is_finished = [](const auto& entry) {
     bool finished = true;
     run_cleanup("finishing a free", nullptr,
-                [&] { finished = entry.first->synchronize_if_idle(entry.second); });
+                [&] { finished = entry.first->synchronize_if_idle(entry.second.first); });
     return finished;
   };
   wait_until(
       [&] {
-        std::erase_if(queued.streams, is_finished);
-        return queued.streams.empty();
+        std::erase_if(copy.streams, is_finished);
+        return copy.streams.empty();
       },
       limit);
-}
 
-// Takes the frees that are queued, and puts back what is left of them.
-class FreesInHand {
- public:
-  FreesInHand() {
-    const std::lock_guard lock(frees_.mutex);
-    std::swap(queued, frees_.queued);
-  }
-  FreesInHand(const FreesInHand&) = delete;
-  FreesInHand& operator=(const FreesInHand&) = delete;
-  ~FreesInHand() {
-    const std::lock_guard lock(frees_.mutex);
-    frees_.queued.streams.merge(queued.streams);
-    frees_.queued.pools.merge(queued.pools);
-  }
-
-  QueuedFrees queued;
-
- private:
-  Frees& frees_ = immortal<Frees>();
-};
-
-bool trim_pools(Clock::duration limit) {
-  FreesInHand frees;
-  finish_frees(frees.queued, limit);
-  auto& reservations = immortal<Reservations>();
-  for (Pool* pool : frees.queued.pools) {
-    run_cleanup("trimming a pool", nullptr, [&] {
-      const DriverScope scope;
-      const std::lock_guard lock(reservations.mutex);
-      // A pool that is not in the table may have been destroyed.
-      if (const auto found = reservations.by_pool.find(pool); found != reservations.by_pool.end())
-        trim_to(*pool, 0, found->second);
-    });
-  }
-  if (frees.queued.streams.empty()) frees.queued.pools.clear();
-  return frees.queued.streams.empty();
+  auto& frees = immortal<Frees>();
+  const std::lock_guard lock(frees.mutex);
+  std::erase_if(frees.queued.cleanup_streams, [&](const auto& entry) { return entry.second <= copy.serial; });
+  std::erase_if(frees.queued.streams, [&](const auto& entry) {
+    return entry.second.second <= copy.serial && !copy.streams.contains(entry.first);
+  });
 }
 
 }  // namespace
@@ -107,15 +95,46 @@ void note_free(Pool& pool, ContextState& context, Timeline* timeline) {
   {
     auto& frees = immortal<Frees>();
     const std::lock_guard lock(frees.mutex);
-    frees.queued.pools.insert(&pool);
+    const std::uint64_t serial = ++frees.queued.serial;
+    frees.queued.pools[&pool] = serial;
     if (use) {
-      frees.queued.streams.insert_or_assign(timeline, *use);
+      frees.queued.streams.insert_or_assign(timeline, std::pair(*use, serial));
     } else {
-      frees.queued.cleanup_streams.insert(&context);
+      frees.queued.cleanup_streams[&context] = serial;
     }
   }
-  IdleWatch::trim_pools.store(trim_pools, std::memory_order_release);
   IdleWatch::note_activity();
+}
+
+bool trim_pools(Clock::duration limit) {
+  QueuedFrees copy = copy_frees();
+  finish_frees(copy, limit);
+  for (const auto& entry : copy.pools)
+    with_reservation(entry.first, [&](std::size_t& known) { trim_to(*entry.first, 0, known); });
+  if (!copy.streams.empty()) return false;
+  auto& frees = immortal<Frees>();
+  const std::lock_guard lock(frees.mutex);
+  std::erase_if(frees.queued.pools, [&](const auto& entry) { return entry.second <= copy.serial; });
+  return true;
+}
+
+void trim_pools_past_budget() noexcept {
+  QueuedFrees copy = copy_frees();
+  const std::size_t budget = Ledger::cached_budget();
+  for (const auto& entry : copy.pools) {
+    Pool* const pool = entry.first;
+    std::optional<std::size_t> keep;
+    with_reservation(pool, [&](std::size_t& known) {
+      // What is used beyond our blocks is another library's.
+      const std::size_t used = pool->attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+      const std::size_t needed = used - std::min(used, pool->blocks.held()) + pool->blocks.take_recent_peak();
+      read_reserved(*pool, known);
+      if (known > needed && known - needed > budget) keep = needed + budget;
+    });
+    if (!keep) continue;
+    finish_frees(copy, {});
+    with_reservation(pool, [&](std::size_t& known) { trim_to(*pool, *keep, known); });
+  }
 }
 
 bool update_reserved(Pool& pool) {
@@ -142,10 +161,8 @@ void forget_pool(Pool& pool) noexcept {
 void trim_pool(Pool& pool, std::size_t keep) {
   pool.evict_blocks();
   if (pool.shared) return;
-  {
-    FreesInHand frees;
-    finish_frees(frees.queued, {});
-  }
+  QueuedFrees copy = copy_frees();
+  finish_frees(copy, {});
   auto& reservations = immortal<Reservations>();
   const DriverScope scope;
   const std::lock_guard lock(reservations.mutex);

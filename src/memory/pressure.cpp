@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "lifetime/cache.hpp"
-#include "lifetime/holders.hpp"
 #include "lifetime/reaper.hpp"
 #include "memory/budgets.hpp"
+#include "memory/cache.hpp"
+#include "memory/drain.hpp"
+#include "memory/pool_trim.hpp"
+#include "report/holders.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure::detail {
@@ -83,9 +85,10 @@ void allocate_patiently(const Request& request, FunctionRef<void()> attempt) {
     if (succeeds()) return;
   } while (reaper.wait_for_any());
   interpreter().collect_garbage();
-  reaper.drain();
+  release_dropped();
   // A free that waits in a stream's order is not parked, but only its own pool can count on it.
   for (Timeline* timeline : Timeline::all()) timeline->wait(timeline->work_before_last_free());
+  trim_pools({});
   if (succeeds()) return;
   if (!Timeline::override_presumed_uses()) throw_out_of_memory(request);
   allocate_patiently(request, attempt);

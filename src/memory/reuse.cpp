@@ -4,12 +4,11 @@
 
 #include "driver/bookkeeping.hpp"
 #include "driver/library.hpp"
-#include "lifetime/ledger.hpp"
+#include "memory/ledger.hpp"
 
 namespace tenure::detail {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
 // The driver aligns every allocation to this.
 constexpr std::size_t kAlignment = 512;
 // The driver's pools grow in steps of this size, so holding less saves nothing.
@@ -74,6 +73,10 @@ void BlockSource::forget_peaks() noexcept {
   peak_held_.store(held(), kRelaxed);
 }
 
+std::size_t BlockSource::take_recent_peak() noexcept {
+  return std::max(recent_peak_held_.exchange(held(), kRelaxed), held());
+}
+
 std::size_t BlockSource::without_overhead(std::size_t used) const noexcept {
   return used - std::min(used, slack_.load(kRelaxed));
 }
@@ -91,7 +94,9 @@ std::size_t ReusableBuffer::granted_bytes() const noexcept {
 void ReusableBuffer::note_allocated() noexcept {
   if (address == 0) return;
   BlockSource& source = blocks();
-  raise_peak(source.peak_held_, source.held_.fetch_add(capacity(), kRelaxed) + capacity());
+  const std::size_t held = source.held_.fetch_add(capacity(), kRelaxed) + capacity();
+  raise_peak(source.peak_held_, held);
+  raise_peak(source.recent_peak_held_, held);
   count_use();
   Ledger::note_allocated(*this);
 }
@@ -105,7 +110,7 @@ void ReusableBuffer::note_released() noexcept {
 void ReusableBuffer::enter_cache(StreamImpl* stream) noexcept {
   if (std::exchange(is_unused_, true)) return;
   count_end_of_use();
-  Ledger::note_unused(*this);
+  set_stage(LifeStage::unused);
   resize(capacity());
   forget_name();
   mark_cached(*this, capacity(), stream, true);
@@ -115,7 +120,7 @@ void ReusableBuffer::leave_cache(std::size_t new_size, StreamImpl* stream) noexc
   is_unused_ = false;
   resize(new_size);
   count_use();
-  Ledger::note_reused(*this);
+  set_stage(LifeStage::held);
   mark_cached(*this, capacity(), stream, false);
 }
 

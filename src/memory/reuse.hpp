@@ -1,5 +1,5 @@
 // Note [Reuse]
-// Each buffer is one whole block of the driver's. A dropped block waits in a cache (lifetime/cache.hpp), and
+// Each buffer is one whole block of the driver's. A dropped block waits in a cache (memory/cache.hpp), and
 // serves the request that it fits best, which may be smaller. Blocks are never split, so whatever is cached
 // can always go back. Splitting and merging are left to the driver's pool: before a source grows far past
 // what its buffers have ever needed at once, it frees its oldest blocks there.
@@ -7,8 +7,8 @@
 
 #include <atomic>
 
-#include "lifetime/cache.hpp"
 #include "memory/buffer.hpp"
+#include "memory/cache.hpp"
 
 namespace tenure::detail {
 
@@ -25,6 +25,8 @@ class BlockSource {
   void forget_peaks() noexcept;
 
   std::size_t held() const noexcept { return held_.load(std::memory_order_relaxed); }
+  // The peak of held() since the last call.
+  std::size_t take_recent_peak() noexcept;
   // These two take a figure of the driver's, and leave out what is cached and what no buffer has asked for.
   std::size_t without_overhead(std::size_t used) const noexcept;
   std::size_t peak_without_overhead(std::size_t peak) const noexcept;
@@ -39,6 +41,7 @@ class BlockSource {
   Bytes demand_{0};          // The peak of requested_ since forget_demand().
   Bytes peak_requested_{0};  // The peak of requested_ before that.
   Bytes peak_held_{0};
+  Bytes recent_peak_held_{0};
 };
 
 // A buffer whose block may serve another request after it.

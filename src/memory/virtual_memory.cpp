@@ -84,10 +84,15 @@ class Recipe {
   }
 
   std::size_t round_up(std::size_t size) const {
+    if (size > kLargestVirtualSize) {
+      throw_cuda_error(CUDA_ERROR_OUT_OF_MEMORY, cu::MemAddressReserve.name(),
+                       cat("out of memory: asked for ", byte_size(size), " (", size,
+                           " bytes), which no address space has"));
+    }
     std::size_t granule = 0;
     const DriverScope scope;
     cu::MemGetAllocationGranularity(&granule, &properties_, granularity_);
-    return (std::min(size, kLargestVirtualSize) + granule - 1) / granule * granule;
+    return (size + granule - 1) / granule * granule;
   }
 
   Hold<Chunk> chunk(std::size_t size) const { return Chunk::create(size, properties_, device_); }

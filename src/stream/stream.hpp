@@ -3,9 +3,8 @@
 #include <optional>
 
 #include "lifetime/access.hpp"
-#include "lifetime/cache.hpp"
-#include "lifetime/reuse_barrier.hpp"
 #include "stream/queue.hpp"
+#include "stream/reuse_barrier.hpp"
 #include "tenure/stream.hpp"
 
 namespace tenure::detail {
@@ -65,14 +64,12 @@ class StreamImpl final : public Resource {
   std::optional<bool> nonblocking;  // Known where we chose it.
   // Set once another library may use the raw handle at any later time, so that it is never destroyed.
   std::atomic<bool> keeps_handle_for_good{false};
-  // Dead resources that later work on this stream may use at once.
-  Cache cache{this};
   ReuseBarrier reuse_barrier;
 
  private:
   void release() override;
   void release_without_context() override;
-  void on_last_handle() noexcept override { cache.evict(); }
+  void on_last_handle() noexcept override;
   void on_death() noexcept override;
 
   CUstream handle_;

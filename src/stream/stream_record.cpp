@@ -8,6 +8,7 @@
 #include "base/spin_lock.hpp"
 #include "base/text.hpp"
 #include "lifetime/foreign.hpp"
+#include "lifetime/memory_hooks.hpp"
 #include "lifetime/presumed_uses.hpp"
 #include "platform/profiler.hpp"
 #include "stream/priority.hpp"
@@ -238,6 +239,10 @@ void StreamImpl::forget_shared(ContextState& context) {
     const std::lock_guard lock(recent.lock);
     if (entry.stream && entry.stream->context() == &context) std::swap(entry, displaced);
   }
+}
+
+void StreamImpl::on_last_handle() noexcept {
+  if (queue_) MemoryHooks::get().evict_cache_of(timeline());
 }
 
 void StreamImpl::on_death() noexcept {

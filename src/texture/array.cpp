@@ -4,9 +4,10 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "lifetime/ledger.hpp"
 #include "memory/budgets.hpp"
 #include "memory/buffer.hpp"
+#include "memory/cache.hpp"
+#include "memory/ledger.hpp"
 #include "memory/pressure.hpp"
 #include "stream/stream.hpp"
 

@@ -1,4 +1,5 @@
 // The allocator against a model: random allocations, uses, waits and drops, over several threads and streams.
+// One stream batches, and others may reach another.
 #include <map>
 #include <random>
 #include <thread>
@@ -36,7 +37,7 @@ class LiveRanges {
   }
 
  private:
-  // Buffer::handle() would make the runtime more careful with the buffer.
+  // Buffer::handle() would make the runtime more careful with every buffer.
   static CUdeviceptr address_of(const Buffer& buffer) {
     return detail::peek<detail::BufferImpl>(buffer).address;
   }
@@ -62,7 +63,8 @@ class Allocator : public Rig {
     Rig::SetUp();
     drain();
     outer_budgets_ = memory_budgets();
-    while (streams.size() < kStreams) streams.push_back(device.create_stream());
+    while (streams.size() < kStreams) streams.push_back(device.create_stream({.batch = streams.empty()}));
+    (void)streams.back().handle();
   }
   void TearDown() override {
     streams.clear();
@@ -83,6 +85,7 @@ class Allocator : public Rig {
         slot = {choice < 3 ? pinned(size) : device.allocate(size, stream), static_cast<int>(random()),
                 stream};
         ranges.add(slot.buffer);
+        if (choice % 4 == 0) (void)slot.buffer.handle();
         launch(stream, config, fill, slot.buffer, slot.value);
       } else if (choice < 5) {
         stream.wait(std::exchange(slot.last, stream));

@@ -12,6 +12,7 @@ LAYERS = [
     "platform",
     "driver",
     "lifetime",
+    "report",
     "stream",
     "device",
     "memory",

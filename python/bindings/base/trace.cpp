@@ -8,7 +8,7 @@
 #include "base/launch_blocking.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "lifetime/history.hpp"
+#include "base/tracing.hpp"
 
 namespace tenure::python {
 namespace {
@@ -54,7 +54,7 @@ const char* current_line() {
 }  // namespace
 
 bool init_tracing() {
-  if (!detail::History::is_on() && !detail::is_launch_blocking()) return false;
+  if (!detail::is_tracing() && !detail::is_launch_blocking()) return false;
   const std::string path = path_of(nb::object(nb::module_::import_("tenure").attr("__file__")));
   detail::immortal<Lines>().package = path.substr(0, path.rfind('/') + 1);
   return true;

@@ -27,11 +27,18 @@ PyObject* allocate_quickly(PyObject* self, std::span<PyObject* const> arguments)
 
 template <class T>
 void def_allocate(const char* doc) {
-  const auto general = [](T& self, IntLike size, StreamLike stream) { return allocate(self, size, stream); };
-  def_quick<allocate_quickly<T>>(
-      nb::type<T>(), "allocate", doc,
-      nb::cpp_function(general, nb::name("allocate"), nb::is_method(), "size"_a, nb::kw_only(), "stream"_a),
-      "stream");
+  const auto general = [](T& self, IntLike size, const nb::args& others, nb::handle stream) {
+    if (!others.empty() || stream.is(nb::ellipsis())) {
+      throw ArgumentError(
+          "allocate() needs the stream in whose order the buffer is usable, as a keyword: "
+          "allocate(size, stream=stream)");
+    }
+    return allocate(self, size, {stream});
+  };
+  def_quick<allocate_quickly<T>>(nb::type<T>(), "allocate", doc,
+                                 nb::cpp_function(general, nb::name("allocate"), nb::is_method(), "size"_a,
+                                                  "others"_a, "stream"_a.none() = nb::ellipsis()),
+                                 "stream");
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
 """Dropped memory is reused, stays within its budgets, and goes back."""
 
 import signal
+import time
 from random import Random
 
 import pytest
 
 import tenure
-from outside import foreign_capture
+from outside import call, foreign_capture
 from support import N, compiled, run_python, settle
 from tenure.testing import count_calls
 
@@ -73,12 +74,53 @@ def test_another_stream_gets_a_block_only_once_it_follows_the_blocks_work(rig):
     assert rig.read(late) == {9}
 
 
-def test_a_block_does_not_leave_a_stream_that_another_library_can_use(rig):
-    assert rig.a.handle
-    rig.filled(7)
+def fill_as_another_library(rig, buffer, value):
+    """Queues a fill on stream a that Tenure does not see."""
+    call("cuMemsetD32Async", buffer.handle, value, N, rig.a.handle)
+
+
+def test_a_block_leaves_its_stream_only_after_another_librarys_work_there(rig):
+    buffer = rig.filled(7)
+    rig.shut(rig.a)
+    rig.b.wait(rig.a)
+    fill_as_another_library(rig, buffer, 8)
+    address = buffer.handle
+    del buffer
+    early = rig.device.allocate(4 * N, stream=rig.b)
+    rig.b.wait(rig.a)
+    late = rig.device.allocate(4 * N, stream=rig.b)
+    assert (early.handle != address, late.handle) == (True, address)
+
+
+def test_a_blocks_next_buffer_is_not_freed_elsewhere_under_another_librarys_work(rig):
+    buffer = rig.filled(7)
     rig.a.sync()
+    rig.shut(rig.a)
+    fill_as_another_library(rig, buffer, 8)
+    del buffer
     with count_calls() as calls:
-        rig.device.allocate(4 * N, stream=rig.b)
+        rig.device.allocate(4 * N, stream=rig.a).close(rig.b)
+    assert (calls[ALLOCATE], calls["cuMemFreeAsync"], tenure.memory_stats().parked) == (0, 0, 4 * N)
+
+
+def test_a_pinned_pools_block_serves_any_stream_once_its_own_work_has_ended(rig):
+    pool = tenure.PinnedMemoryResource({})
+    buffer = pool.allocate(MIB, stream=rig.a)
+    rig.a.sync()
+    rig.shut(rig.a)
+    del buffer
+    with count_calls() as calls:
+        pool.allocate(MIB, stream=rig.b)
+    assert calls[ALLOCATE] == 0
+
+
+def test_a_block_does_not_leave_its_stream_while_a_batch_holds_its_last_use(rig):
+    with rig.a.batch():
+        rig.filled(0)
+        rig.shut(rig.a)
+        rig.filled(7)
+        with count_calls() as calls:
+            rig.device.allocate(4 * N, stream=rig.b)
     assert calls[ALLOCATE] == 1
 
 
@@ -198,6 +240,19 @@ def test_trim_keeps_what_it_is_told_to(rig):
     assert (calls["cuMemPoolTrimTo"], tenure.memory_stats().cached) == (1, 0)
     settle()
     assert pool.attributes.reserved_mem_current <= 64 * MIB
+
+
+def test_a_busy_process_gives_back_what_its_pool_has_not_used_lately(rig):
+    tenure.set_memory_budgets(cached=32 * MIB)
+    pool = tenure.DeviceMemoryResource(rig.device)
+    before = pool.attributes.reserved_mem_current
+    pool.allocate(256 * MIB, stream=rig.a)
+    assert pool.attributes.reserved_mem_current >= 256 * MIB
+    deadline = time.monotonic() + 20
+    while pool.attributes.reserved_mem_current > before + 96 * MIB:
+        assert time.monotonic() < deadline
+        rig.filled(1)
+        rig.a.sync()
 
 
 def test_an_idle_process_gives_its_memory_back_and_then_sleeps():
@@ -363,6 +418,31 @@ def test_eager_code_can_be_captured_with_its_allocations(rig):
     del graph, output, bystander
     settle()
     assert tenure.memory_stats().live == before
+
+
+def test_an_allocation_without_its_stream_says_how_to_give_one(rig):
+    for source in rig.device, rig.device.memory_resource:
+        for arguments in (16,), (16, rig.a):
+            with pytest.raises(TypeError, match=r"allocate\(size, stream=stream\)"):
+                source.allocate(*arguments)
+        assert source.allocate(stream=rig.a, size=16).size == 16
+
+
+def test_a_conditionals_body_takes_the_devices_memory_but_not_the_graphs(rig):
+    def build(source):
+        builder = rig.a.create_graph_builder().begin_building()
+        body = builder.if_then(builder.create_condition(default_value=1)).begin_building()
+        temporary = source.allocate(4 * N, stream=body)
+        rig.launch(body, "fill", temporary, 5)
+        rig.launch(body, "copy", rig.result, temporary)
+        body.end_building()
+        return builder.end_building().complete()
+
+    build(rig.device).launch(rig.a)
+    rig.a.sync()
+    assert rig.results() == {5}
+    with pytest.raises(tenure.CUDAError, match="In place of a GraphMemoryResource"):
+        build(tenure.GraphMemoryResource(rig.device))
 
 
 def test_an_allocation_does_not_break_another_librarys_capture(rig):

@@ -120,9 +120,9 @@ def test_a_failing_close_raises_and_releases_the_rest(resource):
     assert calls["cuMemUnmap"] == calls["cuMemAddressFree"] == 1
 
 
-@pytest.mark.parametrize("size", [1 << 45, (1 << 64) - 1])
+@pytest.mark.parametrize("size", [1 << 45, 1 << 61, (1 << 64) - 1])
 def test_too_much_is_out_of_memory(resource, size):
-    with pytest.raises(tenure.CUDAError, match="out of memory"):
+    with pytest.raises(tenure.CUDAError, match=f"out of memory: .*{size} bytes"):
         resource.allocate(size)
     settle()
 

@@ -1,16 +1,15 @@
-#include "lifetime/history.hpp"
+#include "memory/history.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
 
 #include "base/interpreter.hpp"
+#include "base/tracing.hpp"
 #include "driver/calling_thread.hpp"
-#include "lifetime/ledger.hpp"
-#include "lifetime/origin.hpp"
+#include "memory/ledger.hpp"
 #include "tenure/error.hpp"
 #include "tenure/memory_history.hpp"
 
@@ -64,7 +63,7 @@ struct Log {
 
 void require_tracing() {
   if (phase() == Phase::forked) throw_cuda_unusable();
-  if (!History::is_on())
+  if (!is_tracing())
     throw Error("memory has no history while tracing is off: start the process with TENURE_TRACE=1");
 }
 
@@ -80,16 +79,7 @@ ResourceInfo describe(const Span& span) {
 
 }  // namespace
 
-bool History::is_on() noexcept {
-  static const bool on = [] {
-    const char* setting = std::getenv("TENURE_TRACE");
-    return setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
-  }();
-  return on;
-}
-
 void History::note_live(Resource& resource) noexcept {
-  if (!is_on()) return;
   const Holder holder{resource.kind(), {}, interpreter().origin(), resource.footprint().bytes};
   auto& log = immortal<Log>();
   const std::lock_guard lock(log.mutex);
@@ -101,7 +91,6 @@ void History::note_live(Resource& resource) noexcept {
 }
 
 void History::note_dropped(Resource& resource) noexcept {
-  if (!is_on()) return;
   auto& log = immortal<Log>();
   const std::lock_guard lock(log.mutex);
   const auto entry = log.live.extract(&resource);
@@ -114,7 +103,6 @@ void History::note_dropped(Resource& resource) noexcept {
 }
 
 void History::note_sums() noexcept {
-  if (!is_on()) return;
   auto& log = immortal<Log>();
   const std::lock_guard lock(log.mutex);
   if (log.entries.empty() || Clock::now() - log.entries.back().step.time > kSameStep)

@@ -1,17 +1,25 @@
+#include "memory/drain.hpp"
+
 #include <unordered_map>
 
 #include "driver/fault.hpp"
 #include "lifetime/held_work.hpp"
-#include "lifetime/idle_watch.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/snapshot.hpp"
 #include "lifetime/user_object.hpp"
+#include "memory/cache.hpp"
+#include "memory/idle_watch.hpp"
+#include "memory/pool_trim.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {
 namespace {
 
 using namespace detail;
+
+// How long a drain waits for a stream that has a free queued. That stream's work need not use the memory, and
+// may be waiting for the draining thread.
+constexpr auto kQueuedFreeLimit = std::chrono::seconds(1);
 
 void destroy_spare_events() {
   for (ContextState* context : ContextState::all())
@@ -43,13 +51,27 @@ std::vector<ResourceInfo> out_of_reach(std::vector<ResourceInfo> all) {
 
 }  // namespace
 
+void detail::release_dropped() {
+  Reaper::get().drain([] {
+    Cache::evict_reusable();
+    if (Cache::stalling().empty()) return;
+    // The driver would wait for the same work, but deaf to Ctrl-C, and blocking every other thread's
+    // launches.
+    Timeline::wait_for_all(Clock::duration::max());
+    Cache::stalling().evict();
+    // Their parents may have gone to a cache in turn.
+    Cache::evict_reusable();
+  });
+}
+
 std::vector<ResourceInfo> drain() {
   if (!may_release()) return {};
   require_cuda_usable();
   Reaper& reaper = Reaper::get();
   issue_all_held_work();
   if (HeldWork* held = HeldWork::get()) held->forget_graphs();
-  reaper.drain();
+  release_dropped();
+  if (may_release()) trim_pools(kQueuedFreeLimit);
   destroy_spare_events();
   warn_of_unraised_fault();
   return reaper.is_idle() && !UserObjectHold::any_exists() ? std::vector<ResourceInfo>{}

@@ -1,17 +1,17 @@
-#include "lifetime/cache.hpp"
+#include "memory/cache.hpp"
 
 #include <cstdlib>
 #include <limits>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include "base/interpreter.hpp"
-#include "lifetime/idle_watch.hpp"
-#include "lifetime/ledger.hpp"
 #include "lifetime/retirement.hpp"
-#include "lifetime/size_bins.hpp"
+#include "memory/idle_watch.hpp"
+#include "memory/ledger.hpp"
+#include "memory/size_bins.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -38,10 +38,9 @@ struct Cache::Entry {
   std::size_t size = 0;     // The most that a buffer in it can have.
   std::size_t counted = 0;  // What it counts against the budget.
   std::uint64_t arrival = 0;
-  // Work on `order` up to `last_use` may still use the block. If `unseen`, so may another library's there.
+  // Work on `order` up to `last_use` may still use the block.
   Timeline* order = nullptr;
   std::uint64_t last_use = 0;
-  bool unseen = false;
   RingLinks<Entry> on_shelf{};
   RingLinks<Entry> in_group{};
   RingLinks<Entry> by_age{};
@@ -51,7 +50,7 @@ struct Cache::Entry {
     return least <= size && size <= most && Resource::handles(resource->state_.load()) == 0;
   }
   bool may_move_to(Timeline& taker) const noexcept {
-    return !unseen && (order->has_ended(last_use) || taker.is_ordered_after({order, last_use}));
+    return order->has_ended(last_use) || taker.is_ordered_after({order, last_use});
   }
 };
 
@@ -92,18 +91,26 @@ class Cache::Store {
     Retirement::evict(victims, may_stall);
   }
 
-  Shelf& shelf_of(Cache& cache, CacheKey key) {
-    for (Shelf* shelf : cache.shelves_) {
-      if (shelf->key == key) return *shelf;
-    }
-    if (cache.shelves_.size() >= kShelvesBeforePruning) remove_empty_shelves(cache);
-    Shelf::Group& group = groups[{key.source, key.context}];
-    ++group.shelves;
-    return *cache.shelves_.emplace_back(new Shelf{key, &cache == &Cache::stalling(), group});
+  // There is one for each key.
+  std::vector<Shelf*>& shelves_of(Cache cache) {
+    if (cache.index_ >= shelves_.size()) [[unlikely]]
+      shelves_.resize(cache.index_ + 1);
+    return shelves_[cache.index_];
   }
 
-  void remove_empty_shelves(Cache& cache) noexcept {
-    std::erase_if(cache.shelves_, [&](Shelf* shelf) {
+  Shelf& shelf_of(Cache cache, CacheKey key) {
+    std::vector<Shelf*>& shelves = shelves_of(cache);
+    for (Shelf* shelf : shelves) {
+      if (shelf->key == key) return *shelf;
+    }
+    if (shelves.size() >= kShelvesBeforePruning) remove_empty_shelves(cache);
+    Shelf::Group& group = groups[{key.source, key.context}];
+    ++group.shelves;
+    return *shelves.emplace_back(new Shelf{key, cache.stalls(), group});
+  }
+
+  void remove_empty_shelves(Cache cache) noexcept {
+    std::erase_if(shelves_of(cache), [&](Shelf* shelf) {
       if (!shelf->bins.empty()) return false;
       if (--shelf->group.shelves == 0) groups.erase({shelf->key.source, shelf->key.context});
       delete shelf;
@@ -121,7 +128,7 @@ class Cache::Store {
     queue.entries.add(entry);
     ++queue.count;
     queue.bytes += entry.counted;
-    entry.resource->stage_.store(Resource::Stage::cached, std::memory_order_relaxed);
+    entry.resource->stage_.store(LifeStage::cached, std::memory_order_relaxed);
     Ledger::set_cached(reusable.bytes + stalling.bytes);
   }
 
@@ -133,7 +140,7 @@ class Cache::Store {
     --queue.count;
     queue.bytes -= entry.counted;
     entry.by_age.older = std::exchange(spare_, &entry);
-    entry.resource->stage_.store(Resource::Stage::held, std::memory_order_relaxed);
+    entry.resource->stage_.store(LifeStage::unused, std::memory_order_relaxed);
     Ledger::set_cached(reusable.bytes + stalling.bytes);
     return *entry.resource;
   }
@@ -169,26 +176,10 @@ class Cache::Store {
   std::map<std::pair<const void*, const void*>, Shelf::Group> groups;  // By source, and then by context.
 
  private:
-  Entry* spare_ = nullptr;  // Linked through by_age.older.
+  std::vector<std::vector<Shelf*>> shelves_;  // By the index of their cache.
+  Entry* spare_ = nullptr;                    // Linked through by_age.older.
   std::uint64_t arrivals_ = 0;
 };
-
-Cache::~Cache() {
-  if (shelves_.empty() || phase() == Phase::forked) return;
-  Store& store = Store::get();
-  const std::lock_guard lock(store.mutex);
-  store.remove_empty_shelves(*this);
-}
-
-Cache& Cache::unordered() {
-  static Cache& cache = *new Cache(nullptr);
-  return cache;
-}
-
-Cache& Cache::stalling() {
-  static Cache& cache = *new Cache(nullptr);
-  return cache;
-}
 
 bool Cache::is_reuse_enabled() noexcept {
   static const bool enabled = [] {
@@ -198,20 +189,19 @@ bool Cache::is_reuse_enabled() noexcept {
   return enabled;
 }
 
-bool Cache::try_put(Resource& resource, CacheKey key, Timeline* order, const Resource* source) noexcept {
+bool Cache::try_put(Resource& resource, CacheKey key, std::uint64_t last_use,
+                    std::initializer_list<const Resource*> owners) const noexcept {
   const std::size_t size = resource.bytes();
   const std::size_t counted = std::max(resource.footprint().bytes, size);
-  const bool stalls = owner_ == nullptr && this == &stalling();
-  Ledger::note_unused(resource);
+  const bool stalls = this->stalls();
+  resource.set_stage(LifeStage::unused);
   Store& store = Store::get();
   Resource* victims = nullptr;
   bool has_surplus = true;
   {
     const std::lock_guard lock(store.mutex);
     // Asked under the lock, so that nothing slips in after the eviction that follows the last handle.
-    if ((owner_ != nullptr && !owner_->has_open_handle()) ||
-        (source != nullptr && !source->has_open_handle()))
-      return false;
+    if (!std::ranges::all_of(owners, &Resource::has_open_handle)) return false;
     const std::size_t room = Store::room_beside(store.stalling.bytes + (stalls ? counted : 0));
     if (!stalls && counted > room) return false;
     store.shrink_to(stalls ? room : room - counted, kMaxReusable - 1, victims);
@@ -219,9 +209,8 @@ bool Cache::try_put(Resource& resource, CacheKey key, Timeline* order, const Res
                .shelf = &store.shelf_of(*this, key),
                .size = size,
                .counted = counted,
-               .order = order,
-               .last_use = order != nullptr ? order->numbered() : 0,
-               .unseen = order != nullptr && order->is_exposed()});
+               .order = order_,
+               .last_use = last_use});
     if (stalls) has_surplus = store.is_past_stalling_share();
   }
   if (has_surplus) IdleWatch::note_activity();
@@ -229,7 +218,7 @@ bool Cache::try_put(Resource& resource, CacheKey key, Timeline* order, const Res
   return true;
 }
 
-Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most, Timeline* order) noexcept {
+Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most) const noexcept {
   if (!is_reuse_enabled()) return {};
   // Among our own, the newest block is the likeliest to be in the device's cache.
   const auto pick_own = [&](const auto& bin) -> Entry* {
@@ -243,7 +232,7 @@ Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most, Time
   const auto pick_other = [&](const auto& bin) -> Entry* {
     Entry* entry = bin.oldest();
     for (int tries = kMaxTries; entry != nullptr && tries > 0; --tries, entry = bin.newer_than(*entry)) {
-      if (entry->fits(least, most) && entry->order != nullptr && entry->may_move_to(*order)) return entry;
+      if (entry->fits(least, most) && entry->order != nullptr && entry->may_move_to(*order_)) return entry;
     }
     return nullptr;
   };
@@ -252,9 +241,9 @@ Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most, Time
   std::unique_lock lock(store.mutex);
   Shelf& shelf = store.shelf_of(*this, key);
   Entry* entry = shelf.bins.search(least, most, pick_own);
-  if (entry == nullptr && order != nullptr) entry = shelf.group.bins.search(least, most, pick_other);
+  if (entry == nullptr && order_ != nullptr) entry = shelf.group.bins.search(least, most, pick_other);
   if (entry == nullptr) return {};
-  const std::uint64_t last_use = entry->order == order ? entry->last_use : 0;
+  const std::uint64_t last_use = entry->order == order_ ? entry->last_use : 0;
   Resource& resource = store.remove(*entry);
   lock.unlock();
   resource.state_.store(Resource::kHold, std::memory_order_release);
@@ -263,27 +252,29 @@ Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most, Time
 }
 
 bool Cache::empty() const noexcept {
-  const std::lock_guard lock(Store::get().mutex);
-  return std::ranges::all_of(shelves_, [](const Shelf* shelf) { return shelf->bins.empty(); });
+  Store& store = Store::get();
+  const std::lock_guard lock(store.mutex);
+  return std::ranges::all_of(store.shelves_of(*this), [](const Shelf* shelf) { return shelf->bins.empty(); });
 }
 
-void Cache::evict() noexcept {
-  Store::evict(this == &stalling(), [&](Store& store, Resource*& victims) {
-    for (Shelf* shelf : shelves_) store.extract_all(shelf->bins, victims);
+void Cache::evict() const noexcept {
+  Store::evict(stalls(), [&](Store& store, Resource*& victims) {
+    for (Shelf* shelf : store.shelves_of(*this)) store.extract_all(shelf->bins, victims);
+    store.remove_empty_shelves(*this);
   });
 }
 
-void Cache::evict_if_idle() noexcept {
+void Cache::evict_if_idle() const noexcept {
   if (!empty() && are_all_streams_idle()) evict();
 }
 
 bool Cache::is_past_share() const noexcept {
   Store& store = Store::get();
   const std::lock_guard lock(store.mutex);
-  return this == &stalling() && store.is_past_stalling_share();
+  return stalls() && store.is_past_stalling_share();
 }
 
-void Cache::trim() noexcept {
+void Cache::trim() const noexcept {
   if (is_past_share()) evict_if_idle();
 }
 

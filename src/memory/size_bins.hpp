@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lifetime/ring.hpp"
+#include "base/ring.hpp"
 
 namespace tenure::detail {
 

@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <initializer_list>
 
 #include "lifetime/resource.hpp"
+#include "lifetime/timeline.hpp"
 
 namespace tenure::detail {
 
@@ -19,7 +20,8 @@ struct CacheKey {
 // keep their stamps and their parents, so evicting one is just retiring it again.
 //
 // Each stream has a cache, and two more belong to no stream. All share one budget and one order of eviction,
-// in which the block that was dropped first goes first. No call but an eviction reaches the driver.
+// in which the block that was dropped first goes first. No call but an eviction reaches the driver. An
+// object of this class only names a cache.
 class Cache {
  public:
   struct Taken {
@@ -28,35 +30,32 @@ class Cache {
     std::uint64_t last_use = 0;
   };
 
-  // Everything in the cache holds `owner`, if there is one. The owner evicts it all in on_last_handle().
-  explicit Cache(const Resource* owner) noexcept : owner_(owner) {}
-  Cache(const Cache&) = delete;
-  Cache& operator=(const Cache&) = delete;
-  ~Cache();
-
+  // For dead resources that later work on the timeline's stream may use at once. They hold that stream, which
+  // evicts them all in on_last_handle().
+  static Cache of(Timeline& timeline) noexcept { return {kFirstStream + timeline.index(), &timeline}; }
   // For memory that is in no stream's order, and whose work has ended.
-  static Cache& unordered();
+  static Cache unordered() noexcept { return {kUnordered, nullptr}; }
   // For every release that waits for the whole device. It takes whatever comes, and only trim(),
   // evict_if_idle() and evict() make those releases.
-  static Cache& stalling();
+  static Cache stalling() noexcept { return {kStalling, nullptr}; }
   // False if TENURE_CACHE=0.
   static bool is_reuse_enabled() noexcept;
 
-  // Takes a dead resource, and evicts older ones to stay within the budget. `order` is the timeline of the
-  // cache's stream, whose work so far may still use the resource. Returns false if the resource is past the
-  // budget by itself, or once the cache's owner or `source` has no open handle.
-  bool try_put(Resource& resource, CacheKey key = {}, Timeline* order = nullptr,
-               const Resource* source = nullptr) noexcept;
-  // The block of `least` to `most` bytes that fits best, alive again, or nothing. If this cache has none, it
-  // may be another stream's, where work on `order` follows all that may use it.
-  Taken take(CacheKey key, std::size_t least, std::size_t most, Timeline* order = nullptr) noexcept;
+  // Takes a dead resource, and evicts older ones to stay within the budget. The stream's work up to
+  // `last_use` may still use it. Returns false if it is past the budget by itself, or one of `owners` has no
+  // open handle.
+  bool try_put(Resource& resource, CacheKey key = {}, std::uint64_t last_use = 0,
+               std::initializer_list<const Resource*> owners = {}) const noexcept;
+  // The block of `least` to `most` bytes that fits best, alive again, or nothing. If a stream's cache has
+  // none, it may be another stream's, where the taker's work follows all that may use it.
+  Taken take(CacheKey key, std::size_t least, std::size_t most) const noexcept;
 
   // Releases what is here. Failures become warnings.
-  void evict() noexcept;
+  void evict() const noexcept;
   // Evicts if every stream that we know is idle.
-  void evict_if_idle() noexcept;
+  void evict_if_idle() const noexcept;
   // Evicts if the stalling cache is past its share of the budget, and every stream that we know is idle.
-  void trim() noexcept;
+  void trim() const noexcept;
   bool empty() const noexcept;
   // True if this is the stalling cache, and it has more than its share of the budget.
   bool is_past_share() const noexcept;
@@ -75,8 +74,15 @@ class Cache {
   struct Shelf;
   class Store;
 
-  const Resource* const owner_;
-  std::vector<Shelf*> shelves_;  // One for each key. Needs the store's mutex.
+  static constexpr std::size_t kUnordered = 0;
+  static constexpr std::size_t kStalling = 1;
+  static constexpr std::size_t kFirstStream = 2;
+
+  Cache(std::size_t index, Timeline* order) noexcept : index_(index), order_(order) {}
+  bool stalls() const noexcept { return index_ == kStalling; }
+
+  std::size_t index_;
+  Timeline* order_;  // Null for a cache of no stream.
 };
 
 }  // namespace tenure::detail

@@ -1,18 +1,18 @@
-#include "lifetime/ledger.hpp"
+#include "memory/ledger.hpp"
 
 #include <algorithm>
 
-#include "lifetime/history.hpp"
+#include "base/tracing.hpp"
+#include "memory/history.hpp"
 
 namespace tenure::detail {
 namespace {
 
 using Bytes = std::atomic<std::size_t>;
-constexpr auto kRelaxed = std::memory_order_relaxed;
 // For the time before the first allocation, when the size of the device is not known.
 constexpr std::size_t kFirstBudget = std::size_t{256} << 20;
 
-constinit Bytes g_owned{0};
+constinit Bytes g_live{0};
 constinit Bytes g_parked{0};
 constinit Bytes g_cached{0};
 constinit Bytes g_reserved{0};
@@ -23,63 +23,58 @@ constinit Bytes g_peak_reserved{0};
 constinit Bytes g_cached_budget{kFirstBudget};
 constinit Bytes g_parked_budget{kFirstBudget};
 
-std::size_t live() noexcept {
-  const std::size_t owned = g_owned.load(kRelaxed);
-  return owned - std::min(owned, g_parked.load(kRelaxed) + g_cached.load(kRelaxed));
+// The sum of live bytes can wrap around for a moment, since parked buffers may share their parents' memory.
+std::size_t not_below_zero(std::size_t sum) noexcept {
+  return static_cast<std::ptrdiff_t>(sum) < 0 ? 0 : sum;
 }
 
 }  // namespace
 
 void Ledger::note_allocated(Resource& resource) noexcept {
   const Footprint footprint = resource.footprint();
-  g_owned.fetch_add(footprint.bytes, kRelaxed);
   if (!footprint.is_pooled) note_reserved(0, footprint.bytes);
-  note_reused(resource);
+  note_stage(resource, LifeStage::unused, LifeStage::held);
 }
 
-void Ledger::note_released(Resource& resource) noexcept {
+void Ledger::note_stage(Resource& resource, LifeStage from, LifeStage to) noexcept {
   const Footprint footprint = resource.footprint();
-  if (footprint.bytes == 0 || footprint.is_parents) return;
-  g_owned.fetch_sub(footprint.bytes, kRelaxed);
-  if (!footprint.is_pooled) note_reserved(footprint.bytes, 0);
-  History::note_dropped(resource);
-  History::note_sums();
-}
+  const std::size_t bytes = footprint.bytes;
+  if (bytes == 0) return;
+  if (to == LifeStage::released && footprint.is_parents) {
+    // The parents count it as live until their own release.
+    if (from == LifeStage::held) return;
+    g_live.fetch_add(bytes, kRelaxed);
+  }
+  if (from == LifeStage::held) g_live.fetch_sub(bytes, kRelaxed);
+  if (from == LifeStage::parked) g_parked.fetch_sub(bytes, kRelaxed);
+  if (to == LifeStage::held)
+    raise_peak(g_peak_live, not_below_zero(g_live.fetch_add(bytes, kRelaxed) + bytes));
+  if (to == LifeStage::parked) raise_peak(g_peak_parked, g_parked.fetch_add(bytes, kRelaxed) + bytes);
+  if (to == LifeStage::released && !footprint.is_pooled && !footprint.is_parents) note_reserved(bytes, 0);
 
-void Ledger::note_reused(Resource& resource) noexcept {
-  raise_peak(g_peak_live, live());
-  History::note_live(resource);
-}
-
-void Ledger::note_unused(Resource& resource) noexcept { History::note_dropped(resource); }
-
-void Ledger::note_parked(Resource& resource) noexcept {
-  const std::size_t bytes = resource.footprint().bytes;
-  raise_peak(g_peak_parked, g_parked.fetch_add(bytes, kRelaxed) + bytes);
-  History::note_dropped(resource);
-}
-
-void Ledger::note_unparked(Resource& resource) noexcept {
-  g_parked.fetch_sub(resource.footprint().bytes, kRelaxed);
+  if (!is_tracing()) [[likely]]
+    return;
+  if (from == LifeStage::held) History::note_dropped(resource);
+  to == LifeStage::held ? History::note_live(resource) : History::note_sums();
 }
 
 void Ledger::set_cached(std::size_t bytes) noexcept {
   g_cached.store(bytes, kRelaxed);
   raise_peak(g_peak_cached, bytes);
-  History::note_sums();
+  if (is_tracing()) History::note_sums();
 }
 
 void Ledger::note_reserved(std::size_t before, std::size_t after) noexcept {
   const std::size_t change = after - before;  // It wraps around for a decrease.
   const std::size_t reserved = g_reserved.fetch_add(change, kRelaxed) + change;
   if (after > before) raise_peak(g_peak_reserved, reserved);
-  if (after != before) History::note_sums();
+  if (after != before && is_tracing()) History::note_sums();
 }
 
 std::size_t Ledger::parked() noexcept { return g_parked.load(kRelaxed); }
 
 MemoryStats Ledger::stats() noexcept {
-  return {.live = live(),
+  return {.live = not_below_zero(g_live.load(kRelaxed)),
           .parked = parked(),
           .cached = g_cached.load(kRelaxed),
           .reserved = g_reserved.load(kRelaxed),

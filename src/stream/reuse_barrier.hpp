@@ -27,7 +27,7 @@ class ReuseBarrier {
   bool is_needed(const Timeline& timeline) const {
     const std::uint64_t from = needed_from_.load(std::memory_order_relaxed);
     if (from <= latest_ordinary_.load(std::memory_order_relaxed)) return false;
-    return (timeline.is_exposed() || !timeline.has_ended(from - 1)) && !timeline.is_capturing();
+    return !timeline.has_ended(from - 1) && !timeline.is_capturing();
   }
 
  private:

@@ -1,21 +1,26 @@
-#include "lifetime/idle_watch.hpp"
+#include "memory/idle_watch.hpp"
 
 #include <algorithm>
 
 #include "base/warning.hpp"
 #include "driver/fault.hpp"
-#include "lifetime/cache.hpp"
 #include "lifetime/context_owner.hpp"
 #include "lifetime/reaper.hpp"
+#include "memory/cache.hpp"
+#include "memory/pool_trim.hpp"
 
 namespace tenure::detail {
 namespace {
 
+constexpr auto kTickPeriod = std::chrono::milliseconds(200);
 // The process is idle after this many periods without activity.
 constexpr int kQuietPeriods = 3;
+// A busy process's pools keep what they have used within this many periods.
+constexpr int kRecentPeriods = 5;
 
-// Only the reaper's thread uses it.
+// Only the reaper's thread uses these.
 constinit int g_quiet_periods = 0;
+constinit int g_busy_periods = 0;
 
 bool is_idle(Timeline& timeline) {
   // A stream that is ours only during a call has a fence behind all its work, and may not be asked itself.
@@ -28,22 +33,25 @@ bool is_idle(Timeline& timeline) {
 }  // namespace
 
 void IdleWatch::turn_on() noexcept {
-  if (state_.exchange(State::active) == State::off) Reaper::get().wake();
+  if (state_.exchange(State::active) == State::off) Reaper::get().schedule(tick, kTickPeriod);
 }
 
 void IdleWatch::tick() noexcept {
   const bool was_active = state_.exchange(State::quiet) == State::active;
   g_quiet_periods = was_active ? 0 : std::min(g_quiet_periods + 1, kQuietPeriods);
   Cache::stalling().trim();
-  if (g_quiet_periods < kQuietPeriods) return;
-
-  Cache::evict_reusable();
-  // Whatever arrives from here on turns the watch on again, and whatever arrived before is seen below.
-  state_.store(State::off);
-  const auto trim = trim_pools.load();
-  const bool trimmed = trim == nullptr || trim({});
-  if (State off = State::off; !trimmed || Cache::has_surplus())
+  if (g_quiet_periods < kQuietPeriods) {
+    g_busy_periods = (g_busy_periods + 1) % kRecentPeriods;
+    if (g_busy_periods == 0) trim_pools_past_budget();
+  } else {
+    Cache::evict_reusable();
+    // Whatever arrives from here on turns the watch on again, and whatever arrived before is seen below.
+    state_.store(State::off);
+    if (trim_pools({}) && !Cache::has_surplus()) return;
+    State off = State::off;
     state_.compare_exchange_strong(off, State::quiet);
+  }
+  Reaper::get().schedule(tick, kTickPeriod);
 }
 
 bool are_all_streams_idle() noexcept {

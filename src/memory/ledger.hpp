@@ -8,6 +8,9 @@
 
 namespace tenure::detail {
 
+// The order of the sums, which guard no other memory.
+inline constexpr auto kRelaxed = std::memory_order_relaxed;
+
 // Returns true if `value` is a new peak.
 inline bool raise_peak(std::atomic<std::size_t>& peak, std::size_t value) noexcept {
   std::size_t known = peak.load(std::memory_order_relaxed);
@@ -17,20 +20,14 @@ inline bool raise_peak(std::atomic<std::size_t>& peak, std::size_t value) noexce
   return false;
 }
 
-// The sums of the resources' footprints by state, and the budgets for them. Memory is live unless it is
-// parked or cached, so a block that goes through a cache changes only one sum.
+// The sums of the resources' footprints by stage, and the budgets for them.
 class Ledger {
  public:
-  // The resource has got its memory from the driver. Retirement calls note_released() in the end.
+  // The resource has got its memory from the driver.
   static void note_allocated(Resource& resource) noexcept;
-  static void note_released(Resource& resource) noexcept;
-  // The resource has left a cache for a new user.
-  static void note_reused(Resource& resource) noexcept;
-  // The resource is about to be cached.
-  static void note_unused(Resource& resource) noexcept;
-  static void note_parked(Resource& resource) noexcept;
-  static void note_unparked(Resource& resource) noexcept;
-  // Needs the caches' mutex.
+  // For Resource::set_stage().
+  static void note_stage(Resource& resource, LifeStage from, LifeStage to) noexcept;
+  // The caches keep their own sum, under their mutex.
   static void set_cached(std::size_t bytes) noexcept;
   // What a pool has from the system has changed.
   static void note_reserved(std::size_t before, std::size_t after) noexcept;

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 
 #include "base/function_ref.hpp"
-#include "base/wait.hpp"
 #include "lifetime/timeline.hpp"
 
 namespace tenure::detail {
@@ -15,23 +13,16 @@ namespace tenure::detail {
 // is nothing left to give back, so that an idle process has no wake-ups.
 class IdleWatch {
  public:
-  static constexpr auto kPeriod = std::chrono::milliseconds(200);
-
   // Memory has gone to a cache, or back to a pool. Call it afterwards, and under no lock.
   static void note_activity() noexcept {
     if (state_.load() != State::active) [[unlikely]]
       turn_on();
   }
-  static bool is_on() noexcept { return state_.load() != State::off; }
-  static void tick() noexcept;
-
-  // A hook that gives the pools' unused memory to the system. It waits that long for the frees that are still
-  // queued on streams, and returns false if some remain.
-  static inline constinit std::atomic<bool (*)(Clock::duration)> trim_pools{nullptr};
 
  private:
   enum class State : std::uint8_t { off, quiet, active };
   static void turn_on() noexcept;
+  static void tick() noexcept;
 
   static inline constinit std::atomic<State> state_{State::off};
 };

@@ -10,7 +10,7 @@
 
 namespace tenure::detail {
 
-// What the ledger has seen, kept while tracing is on. The notes do nothing while it is off.
+// What the ledger has seen, kept while tracing is on. Only then does the ledger make the notes.
 class History {
  public:
   // One resource's time as live memory.
@@ -36,7 +36,6 @@ class History {
     std::vector<Step> steps;        // The most recent ones. The last is the present.
   };
 
-  static bool is_on() noexcept;
   static void note_live(Resource& resource) noexcept;
   // Also right for a resource that is not live.
   static void note_dropped(Resource& resource) noexcept;

@@ -1,4 +1,4 @@
-#include "lifetime/holders.hpp"
+#include "report/holders.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,12 +1,10 @@
-// The report, and its three forms. Names are the user's text, so each form escapes them in its own way.
+// The three forms of a report. Names are the user's text, so each form escapes them in its own way.
 #include <algorithm>
 #include <array>
 #include <set>
 
 #include "base/text.hpp"
-#include "driver/calling_thread.hpp"
-#include "lifetime/holders.hpp"
-#include "lifetime/snapshot.hpp"
+#include "report/holders.hpp"
 #include "tenure/lifetime.hpp"
 
 namespace tenure {
@@ -71,14 +69,6 @@ std::string summary_of(const Resources& resources) {
 }
 
 }  // namespace
-
-Resources report() {
-  const Snapshot snapshot(Snapshot::Purpose::report);
-  if (may_release() && !called_by_driver()) {
-    for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::query_uses(*entry.resource);
-  }
-  return snapshot.describe();
-}
 
 std::string to_table(const Resources& resources) {
   if (resources.empty()) return summary_of(resources);

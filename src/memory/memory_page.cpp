@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "base/text.hpp"
-#include "lifetime/history.hpp"
-#include "lifetime/holders.hpp"
+#include "memory/history.hpp"
+#include "report/holders.hpp"
 #include "tenure/memory_history.hpp"
 
 namespace tenure {
