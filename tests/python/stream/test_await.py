@@ -179,14 +179,14 @@ def test_a_wait_raises_in_a_forked_child_and_ends_in_an_exit_hook():
         import asyncio, atexit, os, warnings
         from support import Rig
 
-        async def wait():
-            asyncio.get_running_loop().call_later(0.01, rig.open)
+        async def wait(later):
+            asyncio.get_running_loop().call_later(0.01, later)
             await event
             print("ended")
 
-        def run():
+        def run(later):
             try:
-                asyncio.run(wait())
+                asyncio.run(wait(later))
             except RuntimeError as error:
                 print("fork()" in str(error), flush=True)
 
@@ -195,10 +195,10 @@ def test_a_wait_raises_in_a_forked_child_and_ends_in_an_exit_hook():
         rig.shut(rig.a)
         event = rig.a.record()
         if os.fork() == 0:
-            run()
+            run(lambda: None)
             os._exit(0)
         os.wait()
-        atexit.register(run)
+        atexit.register(run, rig.open)
     """)
     assert (result.stdout, result.stderr) == ("True\nended\n", "")
 
