@@ -14,18 +14,16 @@ void warn(std::string_view doing, const std::exception_ptr& error) noexcept;
 // Gives a warning when it is destroyed, if it has a failure by then. Declare it before taking a lock.
 class DeferredWarning {
  public:
-  explicit DeferredWarning(const char* doing) noexcept : doing_(doing) {}
+  explicit DeferredWarning(const char* doing = "") noexcept : doing(doing) {}
   DeferredWarning(const DeferredWarning&) = delete;
   DeferredWarning& operator=(const DeferredWarning&) = delete;
   ~DeferredWarning() {
     if (failure) [[unlikely]]
-      warn(doing_, failure);
+      warn(doing, failure);
   }
 
+  const char* doing;
   std::exception_ptr failure;
-
- private:
-  const char* doing_;
 };
 
 }  // namespace tenure::detail

@@ -153,7 +153,7 @@ CudaError Library::explain(const CudaError& error) const {
 
 void Library::release() {
   if (handle == nullptr) return;
-  note_code_changed();
+  prepare_batches_for_unload();
   cu::LibraryUnload(handle);
 }
 

@@ -90,7 +90,7 @@ class GraphAllocation final : public OwnedBuffer {
       if (where != target) add(node);
     }
     // Other libraries' work is ordered before a free on the buffer's own stream.
-    if (!stream().has_handle(target) && lasting_timeline() != nullptr) {
+    if (!stream().has_handle(target) && lasting_timeline() != nullptr && stream().timeline().is_capturing()) {
       const CaptureInfo own(stream().queue().flushed());
       if (capture->includes(own))
         std::ranges::for_each(std::span(own.frontier.nodes, own.frontier.count), add);

@@ -23,6 +23,7 @@ bool order_after(const Uses& uses, StreamImpl& consumer) {
     Timeline& source = *use.timeline;
     if (source.has_ended(use)) continue;
     if (&source == &consumer.timeline()) {
+      (void)consumer.queue().flushed();
       pending |= !source.has_ended(use.number);
       continue;
     }

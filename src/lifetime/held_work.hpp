@@ -15,12 +15,13 @@ class HeldWork {
 
   // Issues one timeline's held work, unless another thread is submitting there.
   virtual void try_issue(Timeline& timeline) noexcept = 0;
-  // Issues one timeline's held work. Call it under no lock.
+  // Issues one timeline's held work, and any that another thread is holding just now. Call it under no lock.
   virtual void issue(Timeline& timeline) noexcept = 0;
   // Issues every stream's held work. Call it under no lock.
   virtual void issue_all() noexcept = 0;
-  // Destroys the graphs that idle streams remember.
-  virtual void forget_graphs() noexcept = 0;
+  // Destroys the remembered graphs. Without `may_block`, it leaves those of a stream where another thread is
+  // submitting.
+  virtual void forget_graphs(bool may_block) noexcept = 0;
   // Issues all held work, within a bounded time, and lets no more be held. It is for the process's exit.
   virtual void stop() noexcept = 0;
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "driver/bookkeeping.hpp"
+#include "lifetime/held_work.hpp"
 #include "platform/fork.hpp"
 #include "platform/thread.hpp"
 
@@ -328,6 +329,8 @@ std::vector<Use> Reaper::awaited_before(std::uint32_t epoch) {
 }
 
 void Reaper::drain(FunctionRef<void()> empty_caches) {
+  issue_all_held_work();
+  if (HeldWork* held = HeldWork::get()) held->forget_graphs(/*may_block=*/false);
   if (const auto hook = before_drain.load()) hook();
   const std::uint32_t epoch = drain_epoch_.fetch_add(1) + 1;
   for (bool again = true; again && may_release();) {

@@ -81,12 +81,17 @@ Timeline::Progress Timeline::ask_driver(std::uint64_t number, Effort effort, boo
 
   number_empty_operation(number);
   const std::uint64_t covered = issued();
-  if (covered < number) return Progress::pending;  // The driver does not have the work yet.
+  if (covered < number) {
+    // The driver does not have the work yet. A stream that batches may always be holding its latest, so a
+    // poll fences the work before that, for which others may be parked.
+    const bool is_covered = has_ended(covered) || (!fences_.empty() && fences_.back().number >= covered);
+    if (effort == Effort::fence || !has_held_work() || is_covered) return Progress::pending;
+  }
   // A late fence on the legacy stream would order the blocking streams, which a mere guess must not do.
   const bool may_fence = !fenceless && !(presumed && fences_each_operation_.load());
   if ((effort == Effort::query || !may_fence) && is_done(cu::StreamQuery, stream_.load())) {
     raise_ended(covered);
-    return Progress::ended;
+    return covered < number ? Progress::pending : Progress::ended;
   }
   // Nobody polls at exit, and a stream that is stuck with a full queue would not take the fence.
   if (!may_fence || phase() != Phase::running) return Progress::pending;

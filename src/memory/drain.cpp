@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "driver/fault.hpp"
-#include "lifetime/held_work.hpp"
 #include "lifetime/reaper.hpp"
 #include "lifetime/snapshot.hpp"
 #include "lifetime/user_object.hpp"
@@ -68,8 +67,6 @@ std::vector<ResourceInfo> drain() {
   if (!may_release()) return {};
   require_cuda_usable();
   Reaper& reaper = Reaper::get();
-  issue_all_held_work();
-  if (HeldWork* held = HeldWork::get()) held->forget_graphs();
   release_dropped();
   if (may_release()) trim_pools(kQueuedFreeLimit);
   destroy_spare_events();

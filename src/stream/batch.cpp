@@ -1,10 +1,9 @@
 #include "stream/batch.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
-#include <string_view>
 
+#include "base/launch_blocking.hpp"
 #include "driver/fault.hpp"
 #include "stream/batch_timer.hpp"
 
@@ -19,15 +18,6 @@ constexpr std::size_t kShortestChain = 4;
 
 constinit std::atomic<std::uint64_t> g_code_epoch{0};
 
-// Whoever sets this wants each launch to have ended when its call returns.
-bool launches_block() {
-  static const bool blocking = [] {
-    const char* setting = std::getenv("CUDA_LAUNCH_BLOCKING");
-    return setting != nullptr && std::string_view(setting) == "1";
-  }();
-  return blocking;
-}
-
 std::uint64_t key_of(std::span<const BatchStep> steps) {
   std::uint64_t key = 0;
   for (const BatchStep& step : steps) key = mix_hash(key, step.identity());
@@ -37,6 +27,14 @@ std::uint64_t key_of(std::span<const BatchStep> steps) {
 }  // namespace
 
 void note_code_changed() noexcept { g_code_epoch.fetch_add(1); }
+
+// A thread that is patching a chain has looked at the epoch already, and the driver may read the kernel that
+// a node had before. Work that is still held counts as ended once its context has faulted.
+void prepare_batches_for_unload() noexcept {
+  note_code_changed();
+  issue_all_held_work();
+  if (HeldWork* held = HeldWork::get()) held->forget_graphs(/*may_block=*/true);
+}
 
 Batch::Batch(Timeline& timeline, CUstream stream)
     : timeline_(timeline),
@@ -54,14 +52,14 @@ Batch::~Batch() {
 }
 
 void Batch::begin(BatchOptions options, bool can_batch) noexcept {
-  can_batch_ |= can_batch && !launches_block();
+  can_batch_ |= can_batch && !is_launch_blocking();
   ++scopes_;
   promises_ += options.will_flush ? 1 : 0;
 }
 
 void Batch::end(BatchOptions options) noexcept {
-  --scopes_;
   promises_ -= options.will_flush ? 1 : 0;
+  --scopes_;
 }
 
 Verdict Batch::admit(const Operation& operation) {
@@ -71,7 +69,7 @@ Verdict Batch::admit(const Operation& operation) {
     return Verdict::direct;
   }
   forget_changed_code();
-  const Verdict verdict = admission_.judge(operation);
+  const Verdict verdict = admission_.judge(operation, admitted_memory_);
   if (verdict == Verdict::direct) ++counters_.direct.unsuitable;
   if (verdict == Verdict::first_of_kind) ++counters_.direct.first_of_kind;
   return verdict;
@@ -82,7 +80,7 @@ void Batch::hold(const Operation& operation) {
     numbers_.resize(count_ + 1);
     steps_.emplace_back();
   }
-  steps_[count_].assign(operation);
+  steps_[count_].assign(operation, admitted_memory_);
   numbers_[count_++] = timeline_.numbered();
   mark_held();
   if (count_ == 1) BatchTimer::get().note_held();
@@ -116,17 +114,9 @@ void Batch::issue_first(std::size_t count) noexcept {
   if (count == 0) return;
   const std::span<const BatchStep> steps(steps_.data(), count);
   const CleanupScope cleanup;
-  try {
-    if (count < kShortestChain) {
-      issue_directly(steps, counters_.direct.too_few);
-    } else {
-      forget_changed_code();
-      issue_run(steps);
-    }
-  } catch (...) {
-    note_failure();
-  }
-  std::rotate(steps_.begin(), steps_.begin() + count, steps_.begin() + count_);
+  count < kShortestChain ? issue_directly(steps, counters_.direct.too_few) : issue_run(steps);
+  // At least half of the steps have gone, so the two ranges do not overlap.
+  std::swap_ranges(steps_.begin() + count, steps_.begin() + count_, steps_.begin());
   std::copy(numbers_.begin() + count, numbers_.begin() + count_, numbers_.begin());
   count_ -= count;
   // A stream that batches is never fenced eagerly, so marking its work cannot fail.
@@ -135,23 +125,23 @@ void Batch::issue_first(std::size_t count) noexcept {
 
 // The best chain has the same kernels in the same order. Failing that, giving every node of a chain another
 // kernel is still quicker than direct launches, so each run of launches takes the one chain of its length.
-void Batch::issue_run(std::span<const BatchStep> steps) {
+void Batch::issue_run(std::span<const BatchStep> steps) noexcept {
+  forget_changed_code();
+  has_used_graphs_ = true;
   std::optional<DriverScope> scope;
   try {
     scope.emplace(&context_);
-  } catch (const CudaError&) {
+  } catch (const std::exception&) {
     return issue_directly(steps, counters_.direct.refused);
   }
-  const auto launch = [&](std::span<const BatchStep> part, std::uint64_t key) {
-    return graphs_.launch(key, part, stream_);
-  };
-  const Result whole = launch(steps, key_of(steps));
+  const Result whole = graphs_.launch(key_of(steps), steps, stream_);
   if (whole == Result::launched) return;
   if (whole == Result::refused) return issue_directly(steps, counters_.direct.refused);
   while (!steps.empty()) {
     const std::size_t launches = std::ranges::find_if_not(steps, &BatchStep::is_launch) - steps.begin();
     const auto part = steps.first(std::max<std::size_t>(launches, 1));
-    if (const Result result = launches < kShortestChain ? Result::no_graph : launch(part, launches);
+    if (const Result result =
+            launches < kShortestChain ? Result::no_graph : graphs_.launch(launches, part, stream_);
         result != Result::launched)
       issue_directly(part, result == Result::refused ? counters_.direct.refused : counters_.direct.no_graph);
     steps = steps.subspan(part.size());
@@ -170,8 +160,10 @@ void Batch::issue_directly(std::span<const BatchStep> steps, std::uint64_t& reas
   }
 }
 
-// A kernel's fault fails every later call too, and the user hears of it from one of those.
+// A kernel's fault fails every later call too, and the user hears of it from one of those. So that the next
+// launch can be that one, it goes directly.
 void Batch::note_failure() noexcept {
+  admission_.clear();
   try {
     throw;
   } catch (const CudaError& error) {
@@ -182,6 +174,16 @@ void Batch::note_failure() noexcept {
   if (!failure_ && !context_.known_lost()) failure_ = std::current_exception();
 }
 
+void Batch::report_to(DeferredWarning& warning) noexcept {
+  if (failure_) [[unlikely]] {
+    warning.doing = "issuing an operation that batching had held back";
+    warning.failure = std::exchange(failure_, nullptr);
+  } else if (graphs_.failure) [[unlikely]] {
+    warning.doing = "releasing a graph that batching had made";
+    warning.failure = std::exchange(graphs_.failure, nullptr);
+  }
+}
+
 // A kernel's handle may be given to another once its code is unloaded.
 void Batch::forget_changed_code() noexcept {
   const std::uint64_t epoch = g_code_epoch.load(std::memory_order_acquire);
@@ -189,6 +191,10 @@ void Batch::forget_changed_code() noexcept {
     return;
   admission_.clear();
   forget_graphs();
+}
+
+void Batch::forget_graphs_if_unused() noexcept {
+  if (!std::exchange(has_used_graphs_, false)) forget_graphs();
 }
 
 void Batch::forget_graphs() noexcept {

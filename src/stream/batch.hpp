@@ -6,19 +6,19 @@
 // issues what has been held for too long (batch_timer.hpp).
 #pragma once
 
+#include <atomic>
 #include <exception>
 
+#include "base/warning.hpp"
 #include "stream/batch_admission.hpp"
 #include "stream/batch_graphs.hpp"
 
 namespace tenure::detail {
 
-// What one stream holds back. It is a part of the stream's queue, and every call needs the submission mutex.
+// What one stream holds back. It is a part of the stream's queue, and every call but end() needs the
+// submission mutex.
 class Batch {
  public:
-  // What a warning about take_failure() says that we were doing.
-  static constexpr const char* kIssuing = "issuing an operation that batching had held back";
-
   Batch(Timeline& timeline, CUstream stream);
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
@@ -40,9 +40,11 @@ class Batch {
   // Tells the timeline that all it has numbered is in order, though the driver lacks what is held.
   void mark_held() noexcept { timeline_.mark_held(numbers_.front() - 1); }
   void forget_graphs() noexcept;
+  // Forgets the graphs unless one has been asked for since the last call.
+  void forget_graphs_if_unused() noexcept;
 
-  // The failure of a held operation, which its own call can no longer raise.
-  std::exception_ptr take_failure() noexcept { return std::exchange(failure_, nullptr); }
+  // Hands over a failure that no call can raise: that of a held operation, or of destroying a graph.
+  void report_to(DeferredWarning& warning) noexcept;
   const BatchCounters& counters() const noexcept { return counters_; }
 
  private:
@@ -54,7 +56,7 @@ class Batch {
   void forget_changed_code() noexcept;
   std::size_t choose_cut() const noexcept;
   void issue_first(std::size_t count) noexcept;
-  void issue_run(std::span<const BatchStep> steps);
+  void issue_run(std::span<const BatchStep> steps) noexcept;
   void issue_directly(std::span<const BatchStep> steps, std::uint64_t& reason) noexcept;
   void note_failure() noexcept;
 
@@ -62,9 +64,11 @@ class Batch {
   ContextState& context_;
   CUstream const stream_;
   bool can_batch_ = false;
-  std::size_t scopes_ = 0;
-  std::size_t promises_ = 0;  // How many of the scopes have BatchOptions::will_flush.
+  std::atomic<std::size_t> scopes_{0};
+  std::atomic<std::size_t> promises_{0};  // How many of the scopes have BatchOptions::will_flush.
   std::uint64_t code_epoch_ = 0;
+  std::uint64_t admitted_memory_ = 0;  // What admit() has found for hold(). See BatchStep::assign().
+  bool has_used_graphs_ = false;
   std::size_t next_chain_ = kFirstChain;  // How many steps are held before some are issued.
 
   // The first count_ of each are held. The steps past those keep their memory for reuse.
@@ -78,8 +82,10 @@ class Batch {
   std::exception_ptr failure_;
 };
 
-// Makes every stream forget the launches that the driver has accepted, and its graphs. Call it before code is
-// unloaded, and after a kernel's attribute has changed.
+// Makes every stream forget the launches that the driver has accepted, and its graphs, before it next holds
+// or issues anything. Call it after a kernel's attribute has changed.
 void note_code_changed() noexcept;
+// Returns once no batch refers to dead code. Call it under no lock.
+void prepare_batches_for_unload() noexcept;
 
 }  // namespace tenure::detail

@@ -19,13 +19,15 @@ std::size_t BatchAdmission::Hash::operator()(const Kind& kind) const noexcept {
                   std::uint64_t{kind.block[0]} << 32 | kind.block[1] << 16 | kind.block[2]);
 }
 
-BatchAdmission::Verdict BatchAdmission::judge(const Operation& operation) const {
+BatchAdmission::Verdict BatchAdmission::judge(const Operation& operation, std::uint64_t& memory) const {
+  memory = 0;
   if (const auto* launch = std::get_if<op::Launch>(&operation.what)) return judge(*launch);
   if (const auto* fill = std::get_if<op::Fill>(&operation.what))
-    return is_own_device_memory(fill->to, fill->width * fill->count) ? Verdict::hold : Verdict::direct;
+    return is_own_device_memory(fill->to, fill->width * fill->count, memory) ? Verdict::hold
+                                                                             : Verdict::direct;
   const auto& copy = std::get<op::Copy>(operation.what);
   const bool on_device =
-      is_own_device_memory(copy.to, copy.size) && is_own_device_memory(copy.from, copy.size);
+      is_own_device_memory(copy.to, copy.size, memory) && is_own_device_memory(copy.from, copy.size, memory);
   return on_device ? Verdict::hold : Verdict::direct;
 }
 
@@ -61,19 +63,22 @@ void BatchAdmission::note_accepted(const op::Launch& launch) noexcept {
 
 // A copy that involves the host, managed memory or another device may do more than a node would, such as
 // wait.
-bool BatchAdmission::is_own_device_memory(CUdeviceptr address, std::size_t size) const {
+bool BatchAdmission::is_own_device_memory(CUdeviceptr address, std::size_t size,
+                                          std::uint64_t& memory) const {
   unsigned type = 0;
   unsigned managed = 0;
   int device = -1;
   CUdeviceptr start = 0;
   std::size_t extent = 0;
-  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+  unsigned long long id = 0;
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void*, names.size()> values{&type, &managed, &device, &start, &extent};
-  return cu::PointerGetAttributes.attempt(names.size(), names.data(), values.data(), address) ==
-             CUDA_SUCCESS &&
-         type == CU_MEMORYTYPE_DEVICE && managed == 0 && device == context_.device() &&
+                   CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_BUFFER_ID};
+  std::array<void*, names.size()> values{&type, &managed, &device, &start, &extent, &id};
+  if (cu::PointerGetAttributes.attempt(names.size(), names.data(), values.data(), address) != CUDA_SUCCESS)
+    return false;
+  memory = mix_hash(memory, id);
+  return type == CU_MEMORYTYPE_DEVICE && managed == 0 && device == context_.device() &&
          address - start < extent && size <= extent - (address - start);
 }
 

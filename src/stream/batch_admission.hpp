@@ -20,8 +20,9 @@ class BatchAdmission {
 
   explicit BatchAdmission(ContextState& context) noexcept : context_(context) {}
 
-  // The operation is a launch, a fill or a copy.
-  Verdict judge(const Operation& operation) const;
+  // The operation is a launch, a fill or a copy. `memory` is set to a hash of the allocations that a fill or
+  // a copy touches.
+  Verdict judge(const Operation& operation, std::uint64_t& memory) const;
   void note_accepted(const op::Launch& launch) noexcept;
   void clear() noexcept { accepted_.clear(); }
 
@@ -42,7 +43,7 @@ class BatchAdmission {
   };
 
   Verdict judge(const op::Launch& launch) const;
-  bool is_own_device_memory(CUdeviceptr address, std::size_t size) const;
+  bool is_own_device_memory(CUdeviceptr address, std::size_t size, std::uint64_t& memory) const;
 
   ContextState& context_;
   std::unordered_map<Kind, Accepted, Hash> accepted_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "driver/fault.hpp"
+
 namespace tenure::detail {
 namespace {
 
@@ -21,29 +23,18 @@ bool have_same_types(std::span<const BatchStep> some, std::span<const BatchStep>
 }  // namespace
 
 BatchGraphs::Result BatchGraphs::launch(std::uint64_t key, std::span<const BatchStep> steps,
-                                        CUstream stream) {
+                                        CUstream stream) noexcept {
   clock_ += steps.size();
-  const auto known = by_key_.find(key);
-  const bool is_new = known == by_key_.end();
-  if (is_new) {
-    if (!has_recurred(key) || !make_room(steps.size())) return Result::no_graph;
-    Chains fresh(1);
-    fresh.front().key = key;
-    fresh.front().steps.assign(steps.begin(), steps.end());
-    by_key_[key] = fresh.begin();
-    chains_.splice(chains_.begin(), fresh);
-    g_nodes.fetch_add(steps.size());
-    counters_.cached_nodes += steps.size();
-  } else if (have_same_types(known->second->steps, steps)) {
-    chains_.splice(chains_.begin(), chains_, known->second);
-  } else {
-    return Result::no_graph;  // Two sequences have the same key.
+  try {
+    if (!choose_chain(key, steps)) return Result::no_graph;
+  } catch (const std::bad_alloc&) {
+    return Result::no_graph;
   }
 
   Chain& chain = chains_.front();
   chain.last_used = clock_;
   try {
-    if (is_new) build(chain);
+    if (chain.graph == nullptr) build(chain);
     const std::uint64_t patched = patch(chain, steps);
     Operation{op::GraphLaunch{&chain.exec}}.issue(context_, stream);
     counters_.patched += patched;
@@ -56,7 +47,24 @@ BatchGraphs::Result BatchGraphs::launch(std::uint64_t key, std::span<const Batch
   return Result::launched;
 }
 
-bool BatchGraphs::has_recurred(std::uint64_t key) noexcept {
+bool BatchGraphs::choose_chain(std::uint64_t key, std::span<const BatchStep> steps) {
+  if (const auto known = by_key_.find(key); known != by_key_.end()) {
+    if (!have_same_types(known->second->steps, steps)) return false;  // Two sequences have the same key.
+    chains_.splice(chains_.begin(), chains_, known->second);
+    return true;
+  }
+  if (!has_recurred(key) || !make_room(steps.size())) return false;
+  Chains fresh(1);
+  fresh.front().key = key;
+  fresh.front().steps.assign(steps.begin(), steps.end());
+  by_key_[key] = fresh.begin();
+  chains_.splice(chains_.begin(), fresh);
+  g_nodes.fetch_add(steps.size());
+  counters_.cached_nodes += steps.size();
+  return true;
+}
+
+bool BatchGraphs::has_recurred(std::uint64_t key) {
   seen_.resize(kSeenKeys);
   std::uint64_t& slot = seen_[key % kSeenKeys];
   const bool has_recurred = slot == key;
@@ -105,13 +113,18 @@ std::uint64_t BatchGraphs::patch(Chain& chain, std::span<const BatchStep> steps)
   return patched;
 }
 
-// The driver lets the chain's queued launches finish. If it refuses to destroy a graph, that graph only
-// leaks.
+// The driver lets the chain's queued launches finish.
 void BatchGraphs::destroy(Chains::iterator chain) noexcept {
-  if (!context_.known_lost()) {
-    if (chain->exec.handle != nullptr) (void)cu::GraphExecDestroy.attempt(chain->exec.handle);
-    if (chain->graph != nullptr) (void)cu::GraphDestroy.attempt(chain->graph);
-  }
+  const auto release = [&](auto& function, auto handle) {
+    try {
+      if (handle != nullptr && !context_.known_lost()) function(handle);
+    } catch (const CudaError& error) {
+      if (!is_fault(static_cast<CUresult>(error.code())) && context_.recently_alive())
+        failure = std::current_exception();
+    }
+  };
+  release(cu::GraphExecDestroy, chain->exec.handle);
+  release(cu::GraphDestroy, chain->graph);
   g_nodes.fetch_sub(chain->steps.size());
   counters_.cached_nodes -= chain->steps.size();
   by_key_.erase(chain->key);
@@ -120,7 +133,7 @@ void BatchGraphs::destroy(Chains::iterator chain) noexcept {
 
 void BatchGraphs::clear() noexcept {
   while (!chains_.empty()) destroy(chains_.begin());
-  seen_ = {};
+  seen_ = std::vector<std::uint64_t>();
 }
 
 }  // namespace tenure::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <list>
 #include <span>
 #include <unordered_map>
@@ -24,9 +25,11 @@ class BatchGraphs {
   // Launches the steps as the chain that is remembered under `key`. Building one costs more than direct
   // launches, so that happens only for a key that has been seen before. Unless the result is `launched`, no
   // step has run.
-  Result launch(std::uint64_t key, std::span<const BatchStep> steps, CUstream stream);
+  Result launch(std::uint64_t key, std::span<const BatchStep> steps, CUstream stream) noexcept;
   // Destroys every chain. It needs no DriverScope once the context is lost.
   void clear() noexcept;
+
+  std::exception_ptr failure;  // Set when the driver refuses to destroy a graph, which then leaks.
 
  private:
   struct Chain {
@@ -39,7 +42,9 @@ class BatchGraphs {
   };
   using Chains = std::list<Chain>;
 
-  bool has_recurred(std::uint64_t key) noexcept;
+  // Brings the chain for the steps to the front, as yet unbuilt if it is new. Returns false if there is none.
+  bool choose_chain(std::uint64_t key, std::span<const BatchStep> steps);
+  bool has_recurred(std::uint64_t key);
   bool make_room(std::size_t nodes) noexcept;
   void build(Chain& chain);
   std::uint64_t patch(Chain& chain, std::span<const BatchStep> steps);

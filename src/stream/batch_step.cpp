@@ -4,7 +4,8 @@
 
 namespace tenure::detail {
 
-void BatchStep::assign(const Operation& operation) {
+void BatchStep::assign(const Operation& operation, std::uint64_t memory) {
+  memory_ = memory;
   if (const auto* given = std::get_if<op::Launch>(&operation.what)) {
     Launch& launch = is_launch() ? std::get<Launch>(what_) : what_.emplace<Launch>();
     const CUlaunchConfig& config = *given->config;

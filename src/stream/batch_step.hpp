@@ -13,7 +13,9 @@ namespace tenure::detail {
 class BatchStep {
  public:
   // Reuses the memory that the step has, so that holding an operation seldom allocates.
-  void assign(const Operation& operation);
+  // `memory` tells the allocations of a fill or a copy from earlier ones at the same addresses. The driver
+  // looks an allocation up only when a node is set, so that node has to be patched for a new one.
+  void assign(const Operation& operation, std::uint64_t memory);
 
   bool is_launch() const noexcept { return std::holds_alternative<Launch>(what_); }
   // Steps of one type can be the same node of a graph.
@@ -42,6 +44,7 @@ class BatchStep {
   static void** point_into(const Launch& launch, Pointers& pointers);
 
   std::uint64_t identity_ = 0;
+  std::uint64_t memory_ = 0;
   std::variant<Launch, op::Fill, op::Copy> what_;
 };
 

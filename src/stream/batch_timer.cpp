@@ -47,24 +47,36 @@ void BatchTimer::run() {
     std::unique_lock lock(mutex_);
     if (!wake_.wait_for(lock, kForgetAfter, is_woken)) {
       lock.unlock();
-      forget_graphs();
+      forget_graphs(/*may_block=*/false);
       lock.lock();
       wake_.wait(lock, is_woken);
     }
     lock.unlock();
-    for (int idle = 0; !is_stopped();) {
-      const bool has_news = state_.exchange(State::ticking) == State::has_news;
-      idle = tick() || has_news ? 0 : idle + 1;
-      if (State ticking = State::ticking;
-          idle >= kIdleTicks && state_.compare_exchange_strong(ticking, State::asleep))
-        break;
-      std::this_thread::sleep_for(kTick);
-    }
+    tick_while_busy();
   }
   issue_all();
   const std::lock_guard lock(mutex_);
   thread_ended_ = true;
   wake_.notify_all();
+}
+
+void BatchTimer::tick_while_busy() {
+  for (int idle = 0; !is_stopped(); std::this_thread::sleep_for(kTick)) {
+    const bool has_news = state_.exchange(State::ticking) == State::has_news;
+    idle = tick() || has_news ? 0 : idle + 1;
+    // All streams share one budget, so a busy one must not keep the graphs of the others.
+    if (const auto now = Clock::now(); now > next_sweep_) {
+      next_sweep_ = now + kForgetAfter;
+      for (Timeline* timeline : timelines()) with_batch(*timeline, false, &Batch::forget_graphs_if_unused);
+    }
+    State ticking = State::ticking;
+    if (idle >= kIdleTicks && state_.compare_exchange_strong(ticking, State::asleep)) return;
+  }
+}
+
+bool BatchTimer::has_batch(Timeline& timeline) {
+  const std::lock_guard lock(mutex_);
+  return batches_.contains(&timeline);
 }
 
 bool BatchTimer::tick() {
@@ -95,7 +107,7 @@ void BatchTimer::with_batch(Timeline& timeline, bool may_block, void (Batch::*ac
   // The timer issues what a host callback cannot.
   if (!may_release() || called_by_driver()) return;
   const GilRelease gil_release;
-  DeferredWarning warning(Batch::kIssuing);
+  DeferredWarning warning;
   std::unique_lock submissions(timeline.submission_mutex, std::defer_lock);
   if (may_block) {
     submissions.lock();
@@ -108,22 +120,26 @@ void BatchTimer::with_batch(Timeline& timeline, bool may_block, void (Batch::*ac
   Batch& batch = *entry->second.batch;
   lock.unlock();
   (batch.*action)();
-  warning.failure = batch.take_failure();
+  batch.report_to(warning);
 }
 
 void BatchTimer::try_issue(Timeline& timeline) noexcept { with_batch(timeline, false, &Batch::issue_all); }
 
 void BatchTimer::issue(Timeline& timeline) noexcept {
-  if (timeline.has_held_work()) with_batch(timeline, true, &Batch::issue_all);
+  if (may_release() && (timeline.has_held_work() || has_batch(timeline)))
+    with_batch(timeline, true, &Batch::issue_all);
 }
 
 void BatchTimer::issue_all() noexcept {
   if (!may_release()) return;
-  for (Timeline* timeline : timelines()) issue(*timeline);
+  for (Timeline* timeline : timelines()) {
+    if (timeline->has_held_work()) issue(*timeline);
+  }
 }
 
-void BatchTimer::forget_graphs() noexcept {
-  for (Timeline* timeline : timelines()) with_batch(*timeline, false, &Batch::forget_graphs);
+void BatchTimer::forget_graphs(bool may_block) noexcept {
+  if (!may_release()) return;
+  for (Timeline* timeline : timelines()) with_batch(*timeline, may_block, &Batch::forget_graphs);
 }
 
 // The thread does the work, so that it can be left behind if the driver does not return.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/process.hpp"
+#include "base/wait.hpp"
 #include "lifetime/held_work.hpp"
 #include "lifetime/timeline.hpp"
 
@@ -15,8 +16,8 @@ namespace tenure::detail {
 class Batch;
 
 // Knows every stream's batch, and has the thread that issues what has been held for about a millisecond. The
-// thread ticks only while work is being held. After a second without any, it destroys the remembered graphs
-// and sleeps without a timer.
+// thread ticks only while work is being held, and then sleeps without a timer. It also destroys the graphs of
+// a stream that has used none for a second.
 class BatchTimer final : public HeldWork {
  public:
   BatchTimer();
@@ -32,7 +33,7 @@ class BatchTimer final : public HeldWork {
   void try_issue(Timeline& timeline) noexcept override;
   void issue(Timeline& timeline) noexcept override;
   void issue_all() noexcept override;
-  void forget_graphs() noexcept override;
+  void forget_graphs(bool may_block) noexcept override;
   void stop() noexcept override;
 
  private:
@@ -45,6 +46,9 @@ class BatchTimer final : public HeldWork {
   void run();
   // Issues what was held at the last tick already. Returns false if nothing is held.
   bool tick();
+  // Returns once nothing has been held for some ticks.
+  void tick_while_busy();
+  bool has_batch(Timeline& timeline);
   std::vector<Timeline*> timelines();
   // Runs a member of the timeline's batch under the submission mutex, if there is a batch and the mutex is
   // had.
@@ -54,6 +58,7 @@ class BatchTimer final : public HeldWork {
   std::unordered_map<Timeline*, Entry> batches_;
   bool thread_ended_ = false;
   std::condition_variable wake_;
+  Clock::time_point next_sweep_;  // Only the thread uses it.
   std::atomic<State> state_{State::asleep};
   std::atomic<bool> stopped_{false};
 };

@@ -48,7 +48,12 @@ StreamQueue::~StreamQueue() = default;
 void StreamQueue::close() {
   {
     const GilRelease gil_release;
+    DeferredWarning warning;
     const std::lock_guard lock(timeline.submission_mutex);
+    if (batch_) {
+      batch_->forget_graphs();
+      batch_->report_to(warning);
+    }
     batch_.reset();
   }
   timeline.close();
@@ -63,7 +68,7 @@ void StreamQueue::close() {
     HeldWork::get()->issue(*wait->work.timeline);
   // These three have their effect once the queue is unlocked.
   DeferredWarning fence_warning("recording the event that follows each operation on this stream");
-  DeferredWarning batch_warning(Batch::kIssuing);
+  DeferredWarning batch_warning;
   CaptureHolds holds;
   std::optional<DriverScope> scope;
   if (needs_driver_scope(rules)) {
@@ -87,12 +92,16 @@ void StreamQueue::close() {
   const auto verdict = batch_->admit(operation);
   const bool hold = verdict == BatchAdmission::Verdict::hold;
   if (!hold && !rules.may_overtake) batch_->issue_all();
-  batch_warning.failure = batch_->take_failure();
-  const Receipt receipt = submit_uncaptured(operation, hold, fence_warning);
-  if (verdict == BatchAdmission::Verdict::first_of_kind)
-    batch_->note_accepted(std::get<op::Launch>(operation.what));
-  if (hold && !batch_warning.failure) batch_warning.failure = batch_->take_failure();
-  return receipt;
+  try {
+    const Receipt receipt = submit_uncaptured(operation, hold, fence_warning);
+    if (verdict == BatchAdmission::Verdict::first_of_kind)
+      batch_->note_accepted(std::get<op::Launch>(operation.what));
+    batch_->report_to(batch_warning);
+    return receipt;
+  } catch (...) {
+    batch_->report_to(batch_warning);
+    throw;
+  }
 }
 
 Receipt StreamQueue::submit_uncaptured(const Operation& operation, bool hold,
@@ -113,8 +122,8 @@ Receipt StreamQueue::submit_uncaptured(const Operation& operation, bool hold,
     stamp(operation, number);
     hold ? batch_->hold(operation) : issue(operation);
   } catch (...) {
-    if (batch_)
-      batch_->issue_all();  // The caller may have run out of memory, which the held work is keeping.
+    // The caller may have run out of memory, which the held work is keeping.
+    if (batch_) batch_->issue_all();
     count();
     throw;
   }
@@ -210,13 +219,17 @@ void StreamQueue::begin_batching(BatchOptions options, bool can_batch) {
   batch_->begin(options, can_batch);
 }
 
+// A host callback may end a scope too, so this takes no lock of its own.
 void StreamQueue::end_batching(BatchOptions options) noexcept {
-  {
-    const GilRelease gil_release;
-    const std::lock_guard lock(timeline.submission_mutex);
-    batch_->end(options);
-  }
-  flushed();
+  batch_->end(options);
+  HeldWork::get()->issue(timeline);
+}
+
+CUstream StreamQueue::expose() noexcept {
+  if (timeline.is_exposed()) return flushed();
+  timeline.expose();
+  if (HeldWork* held = HeldWork::get()) held->issue(timeline);
+  return handle_;
 }
 
 BatchCounters StreamQueue::batch_counters() {

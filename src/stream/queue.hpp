@@ -52,10 +52,7 @@ class StreamQueue {
     return handle_;
   }
   // The raw handle for the user or another library, who may queue work or capture there from now on.
-  CUstream expose() noexcept {
-    timeline.expose();
-    return flushed();
-  }
+  CUstream expose() noexcept;
 
   // Whether the next sync() needs the driver's own synchronization. See synchronize.hpp.
   bool needs_driver_sync() const noexcept {
@@ -98,8 +95,8 @@ class StreamQueue {
   Resource* const context_owner_;  // Null unless we have created the context.
   CUstream const handle_;
   Capture* own_capture_ = nullptr;  // A builder's, which began here. Needs the submission mutex.
-  std::unique_ptr<Batch>
-      batch_;  // Null until the stream is first asked to batch. Needs the submission mutex.
+  // Null until the stream is first asked to batch, and the same from then on. Needs the submission mutex.
+  std::unique_ptr<Batch> batch_;
   std::atomic<bool> needs_driver_sync_{false};
   std::atomic<std::uint64_t> held_up_turn_{0};  // One more than the number during which a caller gave up.
 };

@@ -10,7 +10,7 @@ import pytest
 import tenure
 from kinds import FEATURES, KINDS
 from outside import call, cuda_warnings
-from support import ON_SIMULATOR
+from support import ON_SIMULATOR, N, compiled, host
 from tenure.testing import count_calls, fail
 
 # A failure of these may go unmentioned: they are tried again, or asked only in order to be careful.
@@ -23,6 +23,9 @@ HARMLESS = {
 }
 # How often these are called depends on how long the work takes.
 POLLED = {"cuEventQuery", "cuStreamQuery"}
+ADD = """extern "C" __global__ void add(int* to, const int* from, int more) {
+  to[threadIdx.x] += from[threadIdx.x] + more;
+}"""
 
 
 def life_of(kind, rig):
@@ -55,6 +58,7 @@ def run(rig, program, watch):
     return watched, errors
 
 
+@pytest.mark.unbatched
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_failed_call_is_reported_once_and_leaks_only_what_it_was_to_release(rig, name):
     run(rig, PROGRAMS[name], count_calls())
@@ -82,3 +86,52 @@ def test_a_failed_call_is_reported_once_and_leaks_only_what_it_was_to_release(ri
             objects, failed = drivers_objects(), failed + injection.failures
     assert failed >= len(calls)
     assert rig.read(rig.filled(7)) == {7}
+
+
+def batched_loop(rig):
+    """Adds the numbers below 12 to each result, in chains that are built, reused and patched."""
+    add = compiled(ADD).get_kernel("add")
+    with rig.a.batch():
+        for step in range(12):
+            temporary = rig.device.allocate(4 * N, stream=rig.a)
+            temporary.fill(0, stream=rig.a)
+            tenure.launch(rig.a, rig.config, add, temporary, temporary, step)
+            temporary[4:8].copy_from(temporary[:4], stream=rig.a)
+            tenure.launch(rig.a, rig.config, add, rig.result, temporary, 0)
+            rig.a.flush()
+
+
+# Which calls a batch makes depends on its timer, and most of their failures only make it launch directly.
+def test_a_failed_call_in_a_batch_loses_no_work_unreported_and_repeats_none(rig):
+    run(rig, batched_loop, count_calls())
+    calls, errors = run(rig, batched_loop, count_calls())
+    assert errors == []
+    assert calls.keys() >= {
+        "cuGraphAddNode",
+        "cuGraphExecNodeSetParams",
+        "cuGraphLaunch",
+        "cuGraphExecDestroy",
+    }
+    gc.collect()
+    rig.device.sync()
+    assert tenure.drain() == []
+    records, objects = len(tenure.report()), drivers_objects()
+    for function, count in sorted(calls.items()):
+        for after in sorted({0, 1, 2, count // 3, count // 2, count - 1}):
+            host(rig.result)[:] = [0] * N
+            with cuda_warnings() as warned:
+                injection, errors = run(rig, batched_loop, fail(function, "CUDA_ERROR_UNKNOWN", after))
+                rig.device.sync()
+                unreached = tenure.drain()
+                leaked = drivers_objects() > objects
+                if not errors and (leaked or rig.results() != {66}):
+                    warned.wait_for_one()
+            case = f"call {after} of {function}: {errors} {warned}"
+            reports = errors + warned
+            assert all(function in report for report in reports), case
+            assert len(reports) <= injection.failures, case
+            assert rig.results() == {66} or reports, case
+            assert not (function.startswith("cuGraph") and rig.results() != {66}), case
+            assert (unreached, len(tenure.report())) == ([], records), case
+            assert not leaked or any(text.startswith("releasing") for text in warned), case
+            objects = drivers_objects()
