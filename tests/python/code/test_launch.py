@@ -190,6 +190,7 @@ def test_a_launch_past_a_limit_names_it(rig, options, error, limit):
     assert rig.read(rig.filled(1)) == {1}
 
 
+@pytest.mark.unbatched
 def test_a_launch_is_one_driver_call(rig):
     buffer = rig.filled(1)
     with count_calls() as calls:

@@ -368,6 +368,7 @@ def test_another_devices_buffer_needs_peer_access(rig):
         rig.launch(rig.a, "fill", buffer, 1)
 
 
+@pytest.mark.unbatched
 def test_the_driver_is_asked_about_a_borrowed_buffer_only_once(rig):
     buffer, _ = rig.owned(1)
     rig.launch(rig.a, "fill", buffer, 1)

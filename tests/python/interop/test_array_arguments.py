@@ -245,6 +245,7 @@ def test_an_empty_array_is_taken(rig, producer):
 )
 def test_an_array_with_gaps_or_overlaps_is_refused(rig, producer, layout):
     array = producer(rig.filled(0), rig.a, **layout)
+    rig.a.flush()
     with count_calls() as calls:
         with pytest.raises(ValueError, match=r"argument 2 of kernel 'copy' .* not dense \(shape .* strides"):
             rig.launch(rig.a, "copy", rig.result, array)

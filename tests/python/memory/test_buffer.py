@@ -268,7 +268,11 @@ def test_the_cache_does_not_hide_a_use_after_free_from_the_checker(buffer):
     run = run_python(f"""
         from support import Rig
         rig = Rig()
-        rig.launch(rig.a, "fill", {buffer}.handle, 1)
+        buffer = {buffer}
+        rig.a.flush()
+        address = buffer.handle
+        del buffer
+        rig.launch(rig.a, "fill", address, 1)
         rig.a.sync()
         """)
     assert run.returncode == 1

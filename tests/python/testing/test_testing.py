@@ -47,6 +47,7 @@ def test_a_bad_injection_names_its_cause(arguments, cause):
         pass
 
 
+@pytest.mark.unbatched
 def test_calls_are_counted_on_this_thread_alone(rig):
     with count_calls() as calls:
         rig.launch(rig.a, "fill", rig.result, 1)
