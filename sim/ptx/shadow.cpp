@@ -8,10 +8,13 @@ namespace sim::ptx {
 namespace {
 
 using enum AccessKind;
-using Layers = std::vector<std::vector<Record>>;
+using Layer = Shadow::Layer;
+using Layers = std::span<Layer>;
 
 constexpr unsigned kPageShift = 12;
 constexpr std::size_t kPageSize = std::size_t{1} << kPageShift;
+// A page with no more layers than this has them all looked at.
+constexpr std::size_t kFewLayers = 4;
 
 constexpr unsigned bit(AccessKind kind) { return 1U << static_cast<unsigned>(kind); }
 constexpr unsigned kStrongWrites = bit(strong_write) | bit(update) | bit(compare_exchange);
@@ -47,33 +50,37 @@ int distance(const Record& a, const Record& b) {
 
 // Of one launch's unordered accesses of one kind, a cell keeps the first and the one farthest from it.
 // Whoever has synchronized with both has nearly always synchronized with the rest.
-void remember(Layers& layers, std::size_t cells, std::size_t cell, const CheckedAccess& access) {
+// Returns false if no layer has room.
+bool remember(Layers layers, std::size_t cell, const CheckedAccess& access) {
   const Record& record = access.record;
-  Record* vacant = nullptr;
+  Layer* vacant = nullptr;
   Record* first = nullptr;
   Record* second = nullptr;
-  for (std::vector<Record>& layer : layers) {
-    Record& other = layer[cell];
+  for (Layer& layer : layers) {
+    Record& other = layer.records[cell];
     if (other.thread != 0 && replaces(record.kind, other.kind) && follows(access, other)) other = {};
     if (other.thread == 0) {
-      if (!vacant) vacant = &other;
+      if (!vacant) vacant = &layer;
     } else if (other.kind == record.kind && access.work.owns(other.thread)) {
       (first ? second : first) = &other;
     }
   }
   if (second) {
     if (distance(*first, record) >= distance(*first, *second)) *second = record;
-  } else {
-    (vacant ? *vacant : layers.emplace_back(cells)[cell]) = record;
+  } else if (vacant) {
+    vacant->records[cell] = record;
+    vacant->kinds |= bit(record.kind);
+    vacant->last_thread = record.thread;
   }
+  return second || vacant;
 }
 
 // The plain writes that a cell keeps all wrote one value, so a read needs to follow only one of them.
-const Record* check_shared_use(Layers& layers, std::size_t cell, const CheckedAccess& access) {
+const Record* check_shared_use(Layers layers, std::size_t cell, const CheckedAccess& access) {
   const Record* unordered_write = nullptr;
   bool has_value = false;
-  for (std::vector<Record>& layer : layers) {
-    const Record& other = layer[cell];
+  for (Layer& layer : layers) {
+    const Record& other = layer.records[cell];
     if (other.thread == 0) continue;
     if (other.kind == write) {
       const bool ordered = (other.repeated && access.work.owns(other.thread)) || follows(access, other);
@@ -91,11 +98,10 @@ const Record* check_shared_use(Layers& layers, std::size_t cell, const CheckedAc
 }
 
 // Forgets the cell's accesses if the write follows them all. `piece` is the cell's part of the access.
-const Record* check_write(Layers& layers, std::size_t cell, const CheckedAccess& access,
-                          Shadow::Range piece) {
+const Record* check_write(Layers layers, std::size_t cell, const CheckedAccess& access, Shadow::Range piece) {
   const Record* rival = nullptr;
-  for (std::vector<Record>& layer : layers) {
-    Record& other = layer[cell];
+  for (Layer& layer : layers) {
+    Record& other = layer.records[cell];
     if (other.thread == 0 || follows(access, other)) continue;
     const std::size_t skipped = piece.address - access.address;
     if (other.kind == write && access.new_value &&
@@ -107,7 +113,7 @@ const Record* check_write(Layers& layers, std::size_t cell, const CheckedAccess&
     if (!rival || other.kind == write) rival = &other;
   }
   if (rival) return rival;
-  for (std::vector<Record>& layer : layers) layer[cell] = {};
+  for (Layer& layer : layers) layer.records[cell] = {};
   return nullptr;
 }
 
@@ -119,6 +125,62 @@ void subdivide(std::vector<T>& cells, std::size_t count, unsigned levels) {
 }
 
 }  // namespace
+
+Work::Verdict Work::verdict_for(std::uint64_t thread) {
+  const auto from = [&](std::uint64_t first) {
+    return std::ranges::lower_bound(verdicts_, first, {}, &Verdict::first_thread);
+  };
+  if (const auto next = from(thread + 1); next != verdicts_.begin() && std::prev(next)->covers(thread))
+    return *std::prev(next);
+  const Verdict verdict = judge(thread);
+  const auto place =
+      verdicts_.erase(from(verdict.first_thread), from(verdict.first_thread + verdict.threads));
+  return *verdicts_.insert(place, verdict);
+}
+
+void Work::acquire(std::uint64_t thread) {
+  order_after(thread);
+  latest_ = {};
+  verdicts_.clear();
+}
+
+std::span<Layer> Shadow::Page::layers_for(const CheckedAccess& access) {
+  if (layers.size() <= kFewLayers) [[likely]]
+    return layers;
+  const unsigned kinds = rivals(access.record.kind) | (access.acquires ? kStrongWrites : 0);
+  if (chosen_for != access.work.first_thread || chosen_kinds != kinds) choose_layers(access.work, kinds);
+  return std::span(layers).first(chosen);
+}
+
+// Each of many streams that read the same memory needs layers of its own, which the others can pass over. So
+// work looks only at the layers that may hold one of `kinds`, at its own, and at two that it may take over.
+void Shadow::Page::choose_layers(Work& work, unsigned kinds) {
+  if (chosen_for != work.first_thread) {
+    std::erase_if(layers,
+                  [](const Layer& layer) { return std::ranges::none_of(layer.records, &Record::thread); });
+  }
+  chosen = 0;
+  const auto choose = [&](std::size_t most, auto wanted) {
+    for (std::size_t i = chosen, limit = chosen + most; i < layers.size() && chosen < limit; ++i) {
+      if (wanted(layers[i])) std::swap(layers[chosen++], layers[i]);
+    }
+  };
+  choose(layers.size(),
+         [&](const Layer& layer) { return (layer.kinds & kinds) != 0 || work.owns(layer.last_thread); });
+  choose(2, [&](const Layer& layer) { return work.follows(layer.last_thread); });
+  chosen_for = work.first_thread;
+  chosen_kinds = kinds;
+}
+
+Layer& Shadow::Page::add_layer() {
+  if (layers.size() <= kFewLayers) {
+    chosen = layers.size();
+    chosen_for = 0;
+  }
+  layers.push_back({std::vector<Record>(written.size())});
+  std::swap(layers[chosen], layers.back());
+  return layers[chosen++];
+}
 
 // The range lies within one page, whose cells afterwards fit it.
 Shadow::Page& Shadow::page_for(std::size_t offset, std::size_t size) {
@@ -134,7 +196,7 @@ Shadow::Page& Shadow::page_for(std::size_t offset, std::size_t size) {
   const std::size_t bytes = std::min(kPageSize, size_ - (offset & ~(kPageSize - 1)));
   const std::size_t cells = ((bytes - 1) >> shift) + 1;
   subdivide(page.written, cells, page.shift - shift);
-  for (std::vector<Record>& layer : page.layers) subdivide(layer, cells, page.shift - shift);
+  for (Layer& layer : page.layers) subdivide(layer.records, cells, page.shift - shift);
   page.shift = shift;
   return page;
 }
@@ -159,13 +221,14 @@ std::optional<Finding> Shadow::access(const CheckedAccess& access) {
   std::optional<Finding> finding;
   bool has_value = !access.needs_value;
   for_each_cell({access.address, access.size}, [&](Page& page, std::size_t cell, Range piece) {
-    const Record* rival = kind == write ? check_write(page.layers, cell, access, piece)
-                                        : check_shared_use(page.layers, cell, access);
+    const Layers layers = page.layers_for(access);
+    const Record* rival =
+        kind == write ? check_write(layers, cell, access, piece) : check_shared_use(layers, cell, access);
     if (rival) {
       finding = {piece.address, *rival};
       return false;
     }
-    remember(page.layers, page.written.size(), cell, access);
+    if (!remember(layers, cell, access)) remember({&page.add_layer(), 1}, cell, access);
     has_value = has_value || page.written[cell];
     if (kind != read && kind != strong_read) page.written[cell] = true;
     return true;
@@ -176,8 +239,9 @@ std::optional<Finding> Shadow::access(const CheckedAccess& access) {
 
 void Shadow::complete(std::uint64_t address, std::size_t size, std::uint64_t thread, std::uint32_t time) {
   for_each_cell({address, size}, [&](Page& page, std::size_t cell, Range) {
-    for (std::vector<Record>& layer : page.layers) {
-      if (layer[cell].thread == thread && layer[cell].time == kInFlight) layer[cell].time = time;
+    for (Layer& layer : page.layers) {
+      Record& record = layer.records[cell];
+      if (record.thread == thread && record.time == kInFlight) record.time = time;
     }
     return true;
   });

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -39,9 +40,12 @@ class Work {
   bool owns(std::uint64_t thread) const { return thread - first_thread < threads; }
 
   // Whether this work is ordered after the other work that `thread` belongs to.
-  virtual bool follows(std::uint64_t thread) = 0;
+  bool follows(std::uint64_t thread) {
+    if (!latest_.covers(thread)) latest_ = verdict_for(thread);
+    return latest_.follows;
+  }
   // Orders this work after other work, whose `thread` wrote a flag that this one has read.
-  virtual void acquire(std::uint64_t thread) = 0;
+  void acquire(std::uint64_t thread);
   // The work, the place in the code and the thread.
   virtual std::string name_thread(const Record& record) = 0;
   virtual void report(const std::string& finding) = 0;
@@ -53,6 +57,26 @@ class Work {
 
   std::uint64_t first_thread = 0;  // A multiple of kBlockStride.
   std::uint64_t threads = 0;
+
+ protected:
+  // The answer of follows() for a range of threads.
+  struct Verdict {
+    bool covers(std::uint64_t thread) const { return thread - first_thread < threads; }
+
+    std::uint64_t first_thread = 0;
+    std::uint64_t threads = 0;
+    bool follows = false;
+  };
+
+ private:
+  // The range holds `thread`. Of any earlier verdict's range it holds all or nothing.
+  virtual Verdict judge(std::uint64_t thread) = 0;
+  // The driver's part of acquire().
+  virtual void order_after(std::uint64_t thread) = 0;
+  Verdict verdict_for(std::uint64_t thread);
+
+  Verdict latest_;
+  std::vector<Verdict> verdicts_;  // In order, and no two overlap.
 };
 
 // Knows which threads of a launch have synchronized with the one that is making an access.
@@ -94,12 +118,28 @@ class Shadow {
   std::vector<Range> unwritten(Range range);
   void mark_unwritten(Range range);
 
+  // Room for one record of each cell of a page.
+  struct Layer {
+    std::vector<Record> records;
+    unsigned kinds = 0;             // A bit for each kind of access that it has held.
+    std::uint64_t last_thread = 0;  // That of its latest record.
+  };
+
  private:
   // A page is one cell at first, and its cells shrink to the narrowest access that it has met.
   struct Page {
-    unsigned shift = 0;                       // A cell has 1 << shift bytes.
-    std::vector<std::uint8_t> written;        // For each cell.
-    std::vector<std::vector<Record>> layers;  // Each has room for one record of each cell.
+    // The layers that an access has to look at, which are the first ones.
+    std::span<Layer> layers_for(const CheckedAccess& access);
+    void choose_layers(Work& work, unsigned kinds);
+    Layer& add_layer();
+
+    unsigned shift = 0;                 // A cell has 1 << shift bytes.
+    std::vector<std::uint8_t> written;  // For each cell.
+    std::vector<Layer> layers;
+    // The result of the latest choose_layers(), its work's first thread and its kinds.
+    std::size_t chosen = 0;
+    std::uint64_t chosen_for = 0;
+    unsigned chosen_kinds = 0;
   };
 
   Page& page_for(std::size_t offset, std::size_t size);

@@ -96,6 +96,29 @@ def one_of_three_readers_not_awaited(s):
     s.launch(s.a, "put", s.x, 1)
 
 
+def many_readers(s, forgotten):
+    streams = [s.device.create_stream() for _ in range(12)]
+    outs = [s.device.allocate(128, stream=stream) for stream in streams]
+    for value in range(3):
+        for stream, out in zip(streams, outs, strict=True):
+            stream.wait(s.a)
+            s.launch(stream, "get", out, s.x)
+        for index, stream in enumerate(streams):
+            if (value, index) != forgotten:
+                s.a.wait(stream)
+        s.launch(s.a, "put", s.x, value)
+
+
+@racy("race between streams", "kernel put", "kernel get")
+def one_of_many_readers_not_awaited(s):
+    many_readers(s, forgotten=(2, 7))
+
+
+@ordered
+def many_readers_awaited(s):
+    many_readers(s, forgotten=None)
+
+
 @racy("race between streams", "kernel put", "kernel get")
 def end_seen_only_by_cleanup(s):
     s.launch(s.a, "put", s.x, 1)

@@ -79,6 +79,7 @@ const std::pair<const std::uint64_t, Run>& run_of(std::uint64_t thread) {
 
 bool is_ordered(const Stamp& earlier, const Point& later) {
   const std::vector<Signal>& signals = runs().signals;
+  if (signals.empty()) return later.follows(earlier);
   std::vector<const Point*> reached{&later};
   std::vector<bool> used(signals.size());
   while (!reached.empty()) {
@@ -134,28 +135,20 @@ void CheckedWork::resume() {
   turns.changed.wait(lock, [&, ticket = turns.next++] { return turns.serving == ticket; });
 }
 
-bool CheckedWork::follows(std::uint64_t thread) {
-  for (const Verdict& verdict : verdicts_) {
-    if (thread - verdict.first_thread < verdict.threads) return verdict.follows;
-  }
+CheckedWork::Verdict CheckedWork::judge(std::uint64_t thread) {
   const std::lock_guard lock(driver_lock());
   const auto& unsettled = runs().unsettled;
   const auto next = unsettled.upper_bound(thread);
   const auto* before = next == unsettled.begin() ? nullptr : &*std::prev(next);
-  Verdict& verdict = verdicts_[next_verdict_++ % verdicts_.size()];
-  if (const std::uint64_t gap = before ? before->first + before->second.threads : 0; thread >= gap) {
-    verdict = {gap, (next == unsettled.end() ? runs().next_thread : next->first) - gap, true};
-  } else {
-    verdict = {before->first, before->second.threads,
-               is_ordered(before->second.point.clock.own, run_of(first_thread).second.point)};
-  }
-  return verdict.follows;
+  if (const std::uint64_t gap = before ? before->first + before->second.threads : 0; thread >= gap)
+    return {gap, (next == unsettled.end() ? runs().next_thread : next->first) - gap, true};
+  return {before->first, before->second.threads,
+          is_ordered(before->second.point.clock.own, run_of(first_thread).second.point)};
 }
 
-void CheckedWork::acquire(std::uint64_t thread) {
+void CheckedWork::order_after(std::uint64_t thread) {
   const std::lock_guard lock(driver_lock());
   runs().signals.push_back({run_of(thread).second.point, execution_.clock.own});
-  verdicts_ = {};
 }
 
 bool CheckedWork::access(const ptx::Region& region, std::uint64_t address, std::size_t size,

@@ -26,8 +26,6 @@ class CheckedWork final : public ptx::Work {
   bool copy(const ptx::Region& source, std::uint64_t from, const ptx::Region& target, std::uint64_t to,
             std::size_t size);
 
-  bool follows(std::uint64_t thread) override;
-  void acquire(std::uint64_t thread) override;
   std::string name_thread(const ptx::Record& record) override;
   void report(const std::string& finding) override;
   void report(const ptx::Finding& finding, const ptx::Record& access, const std::string& place) override;
@@ -35,15 +33,10 @@ class CheckedWork final : public ptx::Work {
   void resume() override;
 
  private:
-  struct Verdict {
-    std::uint64_t first_thread = 0;
-    std::uint64_t threads = 0;
-    bool follows = false;
-  };
+  Verdict judge(std::uint64_t thread) override;
+  void order_after(std::uint64_t thread) override;
 
   Execution& execution_;
-  std::array<Verdict, 8> verdicts_;  // The latest answers of follows().
-  std::size_t next_verdict_ = 0;
 };
 
 // An allocation's shadow, made at its first use and held for the execution. Null with the checks off.
