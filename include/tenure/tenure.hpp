@@ -3,11 +3,13 @@
 
 #include "tenure/batch.hpp"
 #include "tenure/buffer.hpp"
+#include "tenure/checkpoint.hpp"
 #include "tenure/device.hpp"
 #include "tenure/device_resources.hpp"
 #include "tenure/error.hpp"
 #include "tenure/graph_builder.hpp"
 #include "tenure/graph_memory.hpp"
+#include "tenure/graphics.hpp"
 #include "tenure/host_launch.hpp"
 #include "tenure/ipc.hpp"
 #include "tenure/launch.hpp"

@@ -14,6 +14,8 @@
   X(arrays_export)      \
   X(view_values)        \
   X(exchange_table)     \
+  X(graphics)           \
+  X(checkpoint)         \
   X(managed_memory)     \
   X(virtual_memory)     \
   X(batch)              \

@@ -11,6 +11,7 @@ from tenure._core import (
     DeviceMemoryResource,
     DeviceResources,
     Event,
+    GraphicsResource,
     GraphMemoryResource,
     IPCAllocationHandle,
     IPCBufferDescriptor,
@@ -76,7 +77,7 @@ _LAZY = {
     "LinkerOptions": "_compiler_options",
     "ProgramOptions": "_compiler_options",
 }
-_SUBMODULES = ("graph", "system", "testing", "texture", "typing", "utils")
+_SUBMODULES = ("checkpoint", "graph", "system", "testing", "texture", "typing", "utils")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ __all__ = [
     "Event",
     "EventOptions",
     "GraphMemoryResource",
+    "GraphicsResource",
     "Host",
     "IPCAllocationHandle",
     "IPCBufferDescriptor",

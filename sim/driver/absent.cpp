@@ -6,11 +6,3 @@ using namespace sim;
 CUresult cuLinkDestroy(CUlinkState) {
   return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no linker"); });
 }
-
-CUresult cuGraphicsUnmapResources(unsigned, CUgraphicsResource*, CUstream) {
-  return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no graphics interop"); });
-}
-
-CUresult cuGraphicsUnregisterResource(CUgraphicsResource) {
-  return api([] { fail(CUDA_ERROR_INVALID_HANDLE, "the simulator has no graphics interop"); });
-}

@@ -6,6 +6,11 @@
 
 extern "C" {
 CUresult cuCtxCreate_v2(CUcontext* handle, unsigned flags, CUdevice device);
+// cudaGL.h declares these two, but needs OpenGL's headers.
+[[gnu::visibility("default")]] CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource* handle,
+                                                                   unsigned buffer, unsigned flags);
+[[gnu::visibility("default")]] CUresult cuGraphicsGLRegisterImage(CUgraphicsResource* handle, unsigned image,
+                                                                  unsigned target, unsigned flags);
 CUresult tenureSimAttachPtx(const void* image, size_t size, const char* ptx);
 CUresult tenureSimMarkCached(CUdeviceptr address, CUstream stream, int cached);
 CUresult tenureSimNameMemory(CUdeviceptr address, size_t size, const char* name);

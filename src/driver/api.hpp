@@ -68,11 +68,18 @@ class TypedDriverFunction<CUresult (*)(Args...)> : public DriverFunction {
 
   // Still throws where there is no driver or no such function, in a host callback, and in a forked child.
   [[nodiscard]] CUresult attempt(Args... args) {
-    require_cuda_usable();
+    if (needs_gate_check()) [[unlikely]]
+      check_gate_in_call();
     void* address = address_.load(std::memory_order_acquire);
     if (address == nullptr) [[unlikely]]
       return prepare_and_call(args...);
     return reinterpret_cast<CUresult (*)(Args...)>(address)(args...);
+  }
+
+  // For the functions that a locked driver still answers. See Note [Pause].
+  [[nodiscard]] CUresult attempt_in_pause(Args... args) {
+    throw_if_cuda_unusable();
+    return prepare_and_call(args...);
   }
 
  private:
@@ -82,6 +89,12 @@ class TypedDriverFunction<CUresult (*)(Args...)> : public DriverFunction {
     return address != nullptr ? reinterpret_cast<CUresult (*)(Args...)>(address)(args...) : injected;
   }
 };
+
+// cudaGLTypedefs.h has these two, but needs OpenGL's headers.
+// NOLINTBEGIN(readability-identifier-naming)
+using PFN_cuGraphicsGLRegisterBuffer_v3000 = CUresult (*)(CUgraphicsResource*, unsigned, unsigned);
+using PFN_cuGraphicsGLRegisterImage_v3000 = CUresult (*)(CUgraphicsResource*, unsigned, unsigned, unsigned);
+// NOLINTEND(readability-identifier-naming)
 
 namespace cu {
 

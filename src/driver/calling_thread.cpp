@@ -18,7 +18,7 @@ constinit thread_local bool t_in_cleanup = false;
 
 }  // namespace
 
-constinit std::atomic<int> g_running_callbacks{0};
+constinit std::atomic<int> g_gate_checks{0};
 
 void locate_driver(const void* address) noexcept {
   const CodeRange code = segment_of(address);
@@ -35,11 +35,11 @@ bool called_by_driver() noexcept {
 }
 
 InHostCallback::InHostCallback() noexcept : outer_(std::exchange(t_in_host_callback, true)) {
-  g_running_callbacks.fetch_add(1, std::memory_order_relaxed);
+  g_gate_checks.fetch_add(1, std::memory_order_relaxed);
 }
 
 InHostCallback::~InHostCallback() {
-  g_running_callbacks.fetch_sub(1, std::memory_order_relaxed);
+  g_gate_checks.fetch_sub(1, std::memory_order_relaxed);
   t_in_host_callback = outer_;
 }
 
@@ -49,6 +49,16 @@ bool CleanupScope::is_open() noexcept { return t_in_cleanup; }
 
 [[gnu::noinline]] void throw_if_cuda_unusable() {
   if (t_in_host_callback || phase() == Phase::forked) throw_cuda_unusable();
+}
+
+[[gnu::noinline]] void check_gate_before_call() {
+  throw_if_cuda_unusable();
+  pass_gate(/*interruptible=*/!t_in_cleanup);
+}
+
+[[gnu::noinline]] void check_gate_in_call() {
+  throw_if_cuda_unusable();
+  pass_gate(/*interruptible=*/false);
 }
 
 void throw_cuda_unusable() {

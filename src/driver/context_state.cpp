@@ -178,6 +178,7 @@ bool ContextState::alive() {
 }
 
 [[gnu::cold, gnu::noinline]] bool ContextState::renew_trust(std::chrono::nanoseconds now) noexcept {
+  if (is_paused()) return true;
   // Past the interceptors, whose counts must not depend on the time.
   static const auto get_id =
       reinterpret_cast<PFN_cuCtxGetId_v12000>(DriverLibrary::get().find("cuCtxGetId", 12000));
@@ -238,6 +239,10 @@ CUdeviceptr ContextState::allocate_idle_memory(CUmemoryPool pool, std::size_t si
     cu::StreamSynchronize.check(code);
   }
   return address;
+}
+
+CUresult ContextState::unmap_idle(CUgraphicsResource resource) {
+  return cu::GraphicsUnmapResources.attempt(1, &resource, cleanup_stream_);
 }
 
 void ContextState::probe() {
@@ -315,7 +320,8 @@ DriverScope::DriverScope(ContextState* context) {
 }
 
 void DriverScope::restore() noexcept {
-  if (phase() == Phase::forked) return;
+  // A signal's handler may have locked the process during the scope.
+  if (phase() == Phase::forked || (needs_gate_check() && is_paused_by_this_thread())) return;
   restore_capture_mode(mode_);
   if (switched_) Switch::back_to(previous_);
 }

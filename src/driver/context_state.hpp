@@ -52,13 +52,15 @@ class ContextState {
   // Whether `code` is a kernel's fault that this context now returns from every call.
   bool is_faulted_with(CUresult code) noexcept;
 
-  // The context has a cleanup stream, which carries no work and which no user sees. The next five use it, and
+  // The context has a cleanup stream, which carries no work and which no user sees. The next six use it, and
   // need a DriverScope. This one frees memory whose work has ended and whose own stream we may not touch.
   void free_idle_memory(CUdeviceptr address);
   // Allocates memory that any stream, or the host, may use at once.
   CUdeviceptr allocate_idle_memory(CUmemoryPool pool, std::size_t size);
   // Waits for the frees, which wait for nothing themselves.
   void finish_frees();
+  // Hands a graphics resource whose work has ended back to its API.
+  [[nodiscard]] CUresult unmap_idle(CUgraphicsResource resource);
   // Records an event to no effect, to see whether the driver still answers.
   void probe();
   // Destroys the cleanup stream and the spare events of a context that is about to be destroyed.

@@ -1,5 +1,6 @@
 #include "interop/export.hpp"
 
+#include "base/text.hpp"
 #include "driver/bookkeeping.hpp"
 #include "interop/export_record.hpp"
 #include "lifetime/indirect_uses.hpp"
@@ -16,8 +17,9 @@ Progress wait_for(StreamImpl& consumer, Use work) {
   return progress;
 }
 
-// Returns true if any of the work is pending.
-bool order_after(const Uses& uses, StreamImpl& consumer) {
+}  // namespace
+
+bool order_after(const Uses& uses, StreamImpl& consumer, const char* verb) {
   bool pending = false;
   for (const Use use : uses) {
     Timeline& source = *use.timeline;
@@ -31,16 +33,14 @@ bool order_after(const Uses& uses, StreamImpl& consumer) {
     if (use.is_open_ended()) progress = wait_for(consumer, source.everything_queued());
     if (progress == Progress::capturing) progress = wait_for(consumer, use);
     if (progress == Progress::capturing && !use.is_open_ended()) {
-      throw Error(
-          "cannot export memory whose last work is on a stream that another library is capturing now; "
-          "synchronize that stream before the capture");
+      throw Error(cat("cannot ", verb,
+                      " memory whose last work is on a stream that another library is capturing now; "
+                      "synchronize that stream before the capture"));
     }
     pending |= progress == Progress::pending;
   }
   return pending;
 }
-
-}  // namespace
 
 Hold<StreamImpl> named_stream(CUstream handle, int device) {
   const DriverScope scope(device >= 0 ? &ContextState::on_device(device) : &ContextState::any());

@@ -22,6 +22,10 @@ class Export : public Resource {
 // Finds or makes the record of a stream that another library has named. export.hpp explains `device`.
 Hold<StreamImpl> named_stream(CUstream handle, int device);
 
+// Makes `consumer` wait for the work, in a DriverScope, and returns true if any of that is pending. `verb`
+// says in an error what the order is for.
+bool order_after(const Uses& uses, StreamImpl& consumer, const char* verb = "export");
+
 // Does what hand_over() of export.hpp does, for a resolved stream that the caller holds.
 bool hand_over(const Buffer& memory, StreamImpl& consumer);
 

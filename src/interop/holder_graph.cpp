@@ -13,7 +13,7 @@ HolderGraph::HolderGraph(FindPayload find_payload) {
   Snapshot::Holders holders = snapshot_.holders();
   add_payloads(find_payload);
   add_holders(holders);
-  const bool may_ask = !called_by_driver();
+  const bool may_ask = !must_avoid_driver();
   for (Node& node : nodes_) {
     const Snapshot::Entry& entry = *node.entry;
     // Work that has ended without a sync() must not keep a cycle for ever.

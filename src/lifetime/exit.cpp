@@ -49,6 +49,7 @@ bool driver_is_stuck() noexcept {
 void begin_exit() noexcept {
   watch_main_thread_exit();
   if (phase() != Phase::running || called_by_driver()) return;
+  if (is_paused()) return Reaper::get().stop(Phase::ended);
   if (HeldWork* held = HeldWork::get()) held->stop();
   Reaper& reaper = Reaper::get();
   reaper.stop(Phase::exiting);

@@ -28,7 +28,7 @@ class FinalizerScope {
   FinalizerScope(const FinalizerScope&) = delete;
   FinalizerScope& operator=(const FinalizerScope&) = delete;
   ~FinalizerScope() {
-    if (may_release()) restore_capture_mode(mode_);
+    if (may_release() && !is_paused_by_this_thread()) restore_capture_mode(mode_);
   }
 
  private:

@@ -29,8 +29,10 @@ void Access::close(Resource& resource, CloseOptions options) {
   if (resource.visibility() == Visibility::permanent) return;
   Hold<Resource> hold = resource.mark_closed();
   if (!hold || !may_release()) return;
+  const std::exception_ptr failure = resource.on_close();
   resource.on_last_handle();
   Retirement::close(std::move(hold), options.wait);
+  if (failure) std::rethrow_exception(failure);
 }
 
 void Access::close_quietly(Resource& resource) noexcept {

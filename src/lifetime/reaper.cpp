@@ -79,6 +79,11 @@ void Reaper::schedule(void (*task)() noexcept, Clock::duration delay) noexcept {
   wake_thread();
 }
 
+void Reaper::resume() noexcept {
+  const std::lock_guard lock(mutex_);
+  wake_.notify_all();
+}
+
 void Reaper::wake_thread() noexcept {
   if (asleep_) wake_.notify_all();
   if (thread_.joinable() || phase() != Phase::running) return;
@@ -106,6 +111,12 @@ void Reaper::defer(Resource& resource) noexcept {
   admit(resource);
 }
 
+void Reaper::keep_for_other_thread(Resource& resource) noexcept {
+  const std::lock_guard lock(mutex_);
+  resource.next_ = std::exchange(kept_, &resource);
+  admit(resource);
+}
+
 void Reaper::drop_later(Hold<Resource> hold) noexcept {
   const InHostCallback as_if;
   hold = {};
@@ -116,7 +127,7 @@ void Reaper::run_in_background() {
   std::unique_lock lock(mutex_);
   const auto has_parked = [&] { return !queues_.empty() || inbox_ != nullptr; };
   while (!stopping()) {
-    if (has_parked()) {
+    if (has_parked() && !is_paused()) {
       // Sleeping first leaves short work to the sync() that is probably on its way.
       const auto period = std::max<Clock::duration>(kPollPeriod, kPollPeriodPerStream * std::ssize(queues_));
       if (wake_.wait_for(lock, period, stopping)) break;
@@ -125,14 +136,14 @@ void Reaper::run_in_background() {
       lock.lock();
     } else {
       asleep_ = true;
-      if (task_ == nullptr) {
+      if (task_ == nullptr || is_paused()) {
         wake_.wait(lock);
       } else {
         wake_.wait_until(lock, Clock::time_point(task_time_));
       }
       asleep_ = false;
     }
-    if (stopping() || task_ == nullptr || Clock::now() < task_time_) continue;
+    if (stopping() || is_paused() || task_ == nullptr || Clock::now() < task_time_) continue;
     run_batch(lock, [task = std::exchange(task_, nullptr)] {
       task();
       return std::size_t{0};
@@ -174,16 +185,25 @@ Resource* Reaper::take_due(Resource* list) noexcept {
   return list;
 }
 
+Resource* Reaper::take_kept(Resource* list) noexcept {
+  for (Resource* rest = std::exchange(kept_, nullptr); rest != nullptr;) {
+    Resource* const resource = std::exchange(rest, rest->next_);
+    resource->next_ = std::exchange(resource->can_release_here() ? list : kept_, resource);
+  }
+  return list;
+}
+
 void Reaper::reap(Retirement::Options options) noexcept {
   SmallVector<Use, 8> awaited;
   std::unique_lock lock(mutex_);
+  if (is_paused()) return;
   for (const auto& [key, queue] : queues_) awaited.push_back({key.awaited, queue.latest});
   // Asking is part of the batch, so that a warning about it is out before another thread's drain() returns.
   run_batch(lock, [&] {
     for (const Use use : awaited) use.timeline->query_progress(use.number, options.effort);
     lock.lock();
     // A caller that may run no user code would only put the inbox back, and meanwhile hide it from a sync().
-    Resource* due = take_due(options.user_code ? std::exchange(inbox_, nullptr) : nullptr);
+    Resource* due = take_due(options.user_code ? take_kept(std::exchange(inbox_, nullptr)) : nullptr);
     lock.unlock();
     std::size_t count = 0;
     for (const Resource* resource = due; resource != nullptr; resource = resource->next_) ++count;

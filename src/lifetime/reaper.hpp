@@ -33,6 +33,8 @@ class Reaper {
   void defer(Resource& resource) noexcept;
   // Lets go of a hold on such a thread.
   static void drop_later(Hold<Resource> hold) noexcept;
+  // Keeps a resource until a thread where it can_release_here() releases what is due.
+  void keep_for_other_thread(Resource& resource) noexcept;
 
   // Releases all whose work has ended, and waits for those that other threads are releasing.
   void release_due();
@@ -48,6 +50,10 @@ class Reaper {
   void drain(FunctionRef<void()> empty_caches);
   // Has the background thread run `task` once after that time, in place of any task that is still to come.
   void schedule(void (*task)() noexcept, Clock::duration delay) noexcept;
+  // Waits a bounded time for the releases that other threads have taken from here.
+  void wait_for_other_threads();
+  // Wakes the background thread after a pause.
+  void resume() noexcept;
   // Moves the process to the phase `next`, and joins the background thread, unless that takes too long.
   void stop(Phase next) noexcept;
 
@@ -88,7 +94,8 @@ class Reaper {
   void reap(Retirement::Options options) noexcept;
   // Moves what is due to the front of `list`, and returns the new front. Needs mutex_.
   Resource* take_due(Resource* list) noexcept;
-  void wait_for_other_threads();
+  // Does the same for what has been kept for a thread like the calling one.
+  Resource* take_kept(Resource* list) noexcept;
   // The work that resources from before `epoch` are parked behind.
   std::vector<Use> awaited_before(std::uint32_t epoch);
 
@@ -98,6 +105,7 @@ class Reaper {
   std::condition_variable wake_;
   std::map<QueueKey, Queue> queues_;        // No queue is empty.
   Resource* inbox_ = nullptr;               // What defer() was given.
+  Resource* kept_ = nullptr;                // What keep_for_other_thread() was given.
   std::unique_ptr<ParkedHolders> holders_;  // Null until a close() asks, and again once it is stale.
   std::set<std::uint64_t> batches_;         // A ticket for each batch that some thread is releasing.
   std::uint64_t next_ticket_ = 0;

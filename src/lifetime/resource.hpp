@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <mutex>
 #include <span>
 #include <string>
@@ -138,6 +139,12 @@ class Resource {
 
   // Runs in place of a release() that would call the driver, once the context and its objects are gone.
   virtual void release_without_context() {}
+  // False on a thread that lacks something which release() needs. The reaper then keeps the resource for a
+  // thread that has it. It runs under the reaper's mutex too.
+  virtual bool can_release_here() const noexcept { return true; }
+  // Runs first when the user closes the resource, for what cannot wait for the release. close() throws the
+  // result.
+  virtual std::exception_ptr on_close() noexcept { return nullptr; }
   // Runs when the user closes the resource, or drops its last handle while it still has holds. A resource
   // that is held by a cache of its own empties the cache here.
   virtual void on_last_handle() noexcept {}

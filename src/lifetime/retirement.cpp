@@ -82,6 +82,7 @@ void Retirement::close(Hold<Resource> last, bool wait) {
     return;
   }
   if (wait) {
+    require_cuda_usable();
     wait_for_uses(last->uses());
     wait_for_parked_holders(*last);
     reveal_bookkeeping();
@@ -143,12 +144,15 @@ void Retirement::run() noexcept {
 }
 
 void Retirement::process(Resource& resource) noexcept {
+  if (is_paused()) [[unlikely]]
+    return Reaper::get().defer(resource);
   if (resource.release_policy() == Release::view) return finish(resource);
   if (resource.wants_on_death_.load(std::memory_order_relaxed)) [[unlikely]] {
     resource.wants_on_death_.store(false, std::memory_order_relaxed);
     resource.on_death();
   }
   if (park_if_pending(resource) || set_user_code_aside(resource) || try_cache(resource)) return;
+  if (!resource.can_release_here()) return Reaper::get().keep_for_other_thread(resource);
   while (const std::optional<Use> obstacle = try_release(resource)) {
     if (!wait_if_asked(*obstacle)) return Reaper::get().park(resource, *obstacle);
   }

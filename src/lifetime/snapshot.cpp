@@ -179,7 +179,7 @@ std::vector<ResourceInfo> Snapshot::describe() const {
 std::vector<ResourceInfo> report() {
   using namespace detail;
   const Snapshot snapshot(Snapshot::Purpose::report);
-  if (may_release() && !called_by_driver()) {
+  if (may_release() && !must_avoid_driver()) {
     for (const Snapshot::Entry& entry : snapshot.entries()) Snapshot::query_uses(*entry.resource);
   }
   return snapshot.describe();

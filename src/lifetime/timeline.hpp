@@ -134,6 +134,8 @@ class Timeline {
   void set_presumption(Presumption presumption) noexcept { presumption_.store(presumption); }
   // Returns a presumed use of all that is on the stream, unless the stream is idle or others cannot reach it.
   std::optional<Use> presume_use(bool is_host_memory);
+  // For a timeline of presumed uses, that of the stream itself. Null for any other.
+  Timeline* real() const noexcept { return real_; }
   // Returns the latest presumed use, unless that is known to have ended.
   std::optional<Use> pending_presumed_use() noexcept;
   // For an allocation that is about to fail. Waits a bounded time for all presumed uses, and ends those that

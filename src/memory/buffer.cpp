@@ -62,7 +62,9 @@ struct Placement {
 }  // namespace
 
 Hold<BufferImpl> detail::make_slice(BufferImpl& buffer, std::size_t offset, std::size_t size) {
-  return make<Slice>(buffer.whole(), buffer.address + offset, size);
+  auto slice = make<Slice>(buffer.whole(), buffer.address + offset, size);
+  buffer.whole().note_slice(*slice);
+  return slice;
 }
 
 Hold<BufferImpl> detail::make_borrowed(CUdeviceptr address, std::size_t size, Owner owner) {

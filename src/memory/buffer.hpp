@@ -48,6 +48,9 @@ class BufferImpl : public Block {
   virtual void set_deallocation_stream(const Stream& /*stream*/) {}
   virtual Ownership ownership() const noexcept { return Ownership::user; }
 
+  // Runs for each new slice of a whole.
+  virtual void note_slice(BufferImpl& /*slice*/) {}
+
   // Both are fixed while there is a handle.
   CUdeviceptr address;
   std::size_t size;

@@ -17,4 +17,6 @@ std::chrono::nanoseconds coarse_time() noexcept {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+int process_id() noexcept { return getpid(); }
+
 }  // namespace tenure::detail

@@ -106,6 +106,8 @@ std::vector<Timeline*> BatchTimer::timelines() {
 void BatchTimer::with_batch(Timeline& timeline, bool may_block, void (Batch::*action)() noexcept) noexcept {
   // The timer issues what a host callback cannot.
   if (!may_release() || called_by_driver()) return;
+  // Only a thread that can wait for the end of a pause goes on.
+  if (is_paused() && (!may_block || is_paused_by_this_thread())) return;
   const GilRelease gil_release;
   DeferredWarning warning;
   std::unique_lock submissions(timeline.submission_mutex, std::defer_lock);

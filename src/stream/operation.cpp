@@ -100,6 +100,12 @@ void issue(const op::GraphAllocate& allocate, CUstream stream) {
 
 void issue(const op::GraphFree& free, CUstream stream) { cu::MemFreeAsync(free.address, stream); }
 
+void issue(op::MapGraphics map, CUstream stream) { cu::GraphicsMapResources(1, &map.resource, stream); }
+
+void issue(op::UnmapGraphics unmap, CUstream stream) {
+  cu::GraphicsUnmapResources(1, &unmap.resource, stream);
+}
+
 }  // namespace
 
 const OperationRules& Operation::rules() const noexcept {

@@ -182,13 +182,24 @@ struct GraphFree {
   CUdeviceptr address;
 };
 
+// These two take a resource over from OpenGL, and hand it back.
+struct MapGraphics {
+  static constexpr Rules kRules{.captured = never};
+  CUgraphicsResource resource;
+};
+
+struct UnmapGraphics {
+  static constexpr Rules kRules{.captured = never};
+  CUgraphicsResource resource;
+};
+
 }  // namespace op
 
 struct Operation {
-  using What =
-      std::variant<op::Nothing, op::Launch, op::Copy, op::ArrayCopy, op::BatchCopy, op::Fill, op::Migrate,
-                   op::HostCall, op::GraphLaunch, op::GraphUpload, op::Record, op::Wait, op::JoiningWait,
-                   op::WaitForWork, op::Allocate, op::Free, op::GraphAllocate, op::GraphFree>;
+  using What = std::variant<op::Nothing, op::Launch, op::Copy, op::ArrayCopy, op::BatchCopy, op::Fill,
+                            op::Migrate, op::HostCall, op::GraphLaunch, op::GraphUpload, op::Record, op::Wait,
+                            op::JoiningWait, op::WaitForWork, op::Allocate, op::Free, op::GraphAllocate,
+                            op::GraphFree, op::MapGraphics, op::UnmapGraphics>;
 
   const OperationRules& rules() const noexcept;
   // Makes the driver's call, and throws its failure. Only the queue and its batch call this.

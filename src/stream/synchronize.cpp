@@ -45,6 +45,7 @@ void wait_for_event(CUevent event, bool needs_driver_sync, Pause pause) {
 void poll_event(CUevent event, Pause pause) { cu::EventQuery.check(poll(cu::EventQuery, event, pause)); }
 
 void synchronize(ContextState& context, FunctionRef<void()> wait) {
+  require_cuda_usable();
   try {
     const DriverScope scope(&context);
     wait();

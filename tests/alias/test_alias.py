@@ -63,12 +63,12 @@ def test_every_way_to_import_it_gives_tenure():
 def test_what_is_left_out_is_not_found_in_an_installed_cuda_core():
     check("""
         tenure.install_as_cuda_core()
-        for name in ("checkpoint", "_graphics", "cu13", "system._device"):
+        for name in ("cu13", "system._device"):
             with pytest.raises(ModuleNotFoundError, match=name):
                 __import__(f"cuda.core.{name}")
         import cuda.core
-        with pytest.raises(AttributeError, match="which is Tenure here, has no attribute 'GraphicsResource'"):
-            cuda.core.GraphicsResource
+        with pytest.raises(AttributeError, match="which is Tenure here, has no attribute 'build_hooks'"):
+            cuda.core.build_hooks
         assert not hasattr(tenure, "handle_return") and "_utils" not in dir(tenure)
     """)
 

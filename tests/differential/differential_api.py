@@ -8,7 +8,10 @@ import importlib.util
 import inspect
 import re
 
-PUBLIC = ["cuda.core", *(f"cuda.core.{name}" for name in ("graph", "system", "texture", "typing", "utils"))]
+PUBLIC = [
+    "cuda.core",
+    *(f"cuda.core.{name}" for name in ("checkpoint", "graph", "system", "texture", "typing", "utils")),
+]
 # The names of a module that is missing are reported one by one.
 MODULES = list(filter(importlib.util.find_spec, PUBLIC))
 # Programs get these from properties.

@@ -7,7 +7,6 @@ differ, as docs/cuda-core.md says.
 
 import json
 import os
-import re
 import subprocess
 import sys
 from importlib import metadata
@@ -19,7 +18,6 @@ from support import ON_SIMULATOR
 from tenure import _alias, _simulator
 
 HERE = Path(__file__).parent
-LEFT_OUT = re.compile("GraphicsResource")
 
 # One worker makes the two runs.
 pytestmark = pytest.mark.xdist_group("differential")
@@ -100,8 +98,7 @@ def fits(ours, theirs):
 
 
 def test_every_name_is_there_with_its_signature(runs):
-    theirs, ours = (run["api"] for run in runs)
-    wanted = {name: form for name, form in theirs.items() if not LEFT_OUT.match(name)}
+    wanted, ours = (run["api"] for run in runs)
     assert len(wanted) > 500
     wrong = [
         f"{name}\n    cuda.core: {form}\n    Tenure:    {ours.get(name)}"
@@ -109,8 +106,3 @@ def test_every_name_is_there_with_its_signature(runs):
         if name not in ours or not fits(ours[name], form)
     ]
     assert not wrong, "\n".join(wrong)
-
-
-def test_what_is_left_out_has_no_empty_shell(runs):
-    theirs, ours = (run["api"] for run in runs)
-    assert [name for name in theirs if LEFT_OUT.match(name) and name in ours] == []

@@ -165,7 +165,7 @@ def test_only_the_platform_layer_includes_the_systems_headers():
 
 def test_work_reaches_a_stream_only_through_its_queue():
     queues_work = re.compile(
-        r"cu::(\w+Async|Launch\w+|GraphLaunch|GraphUpload|EventRecord|StreamWaitEvent|Stream\w+Value\w*)(?:\(|\.attempt\b)"
+        r"cu::(\w+Async|Launch\w+|GraphLaunch|GraphUpload|Graphics(?:Map|Unmap)Resources|EventRecord|StreamWaitEvent|Stream\w+Value\w*)(?:\(|\.attempt\b)"
     )
     callers = {file: set(queues_work.findall(text)) for file, text in sources("src").items()}
     assert len(callers.pop("src/stream/operation.cpp")) > 15
@@ -173,7 +173,12 @@ def test_work_reaches_a_stream_only_through_its_queue():
         # Fences, and the wait for one that op::WaitForWork asks for.
         "src/lifetime/timeline_fences.cpp": {"EventRecord", "StreamWaitEvent"},
         # The context's cleanup stream, which is no Stream.
-        "src/driver/context_state.cpp": {"EventRecord", "MemAllocFromPoolAsync", "MemFreeAsync"},
+        "src/driver/context_state.cpp": {
+            "EventRecord",
+            "GraphicsUnmapResources",
+            "MemAllocFromPoolAsync",
+            "MemFreeAsync",
+        },
     }
     issuers = [file for file, text in sources("src").items() if re.search(r"(\.|->)issue\(context", text)]
     # A batch is a part of its queue.

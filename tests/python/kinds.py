@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy
 
+import opengl
 import tenure
-from support import N, Owner, compiled
+from support import ON_SIMULATOR, N, Owner, compiled
 from tenure.texture import MipmappedArrayOptions, OpaqueArrayOptions, ResourceDescriptor, TextureObjectOptions
 
 
@@ -91,6 +92,14 @@ def texture(rig):
 
 def surface(rig):
     return rig.device.create_surface_object(resource=ResourceDescriptor.from_opaque_array(opaque_array(rig)))
+
+
+def mapped_buffer(rig):
+    gl = opengl.context()
+    gl.make_current()
+    buffer = tenure.GraphicsResource.from_gl_buffer(gl.buffer([0] * N)).map(stream=rig.a)
+    rig.a.sync()
+    return buffer
 
 
 def pass_to_a_kernel(rig, handle):
@@ -209,6 +218,8 @@ KINDS = {
         parks=True,
     ),
 }
+if ON_SIMULATOR:  # A GPU need not have OpenGL.
+    KINDS["mapped buffer"] = Kind(mapped_buffer, fill, "cuGraphicsUnregisterResource", parks=True)
 
 FEATURES = {}
 

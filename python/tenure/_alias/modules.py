@@ -20,7 +20,7 @@ _PRIVATE = """
     _memoryview _module _program _stream _tensor_map _memory._buffer _memory._copy_enums
     _memory._device_memory_resource _memory._graph_memory_resource _memory._ipc _memory._legacy
     _memory._managed_buffer _memory._managed_memory_resource _memory._pinned_memory_resource
-    _memory._virtual_memory_resource
+    _memory._virtual_memory_resource _graphics
     graph._graph_builder graph._graph_definition graph._graph_node graph._subclasses
     texture._array texture._mipmapped_array texture._surface texture._texture utils._program_cache
 """

@@ -9,7 +9,7 @@ from typing import Any
 
 from tenure._pickling import restore_call
 
-_PARTS = ("", ".graph", ".texture", ".typing", ".utils")
+_PARTS = ("", ".checkpoint", ".graph", ".texture", ".typing", ".utils")
 # Maps each renamed class to the module of Tenure's that exports it.
 _homes: dict[type, str] = {}
 

@@ -11,6 +11,7 @@
 
 #include "driver/base/device.hpp"
 #include "driver/base/errors.hpp"
+#include "driver/base/process_lock.hpp"
 
 namespace sim {
 namespace {
@@ -103,6 +104,7 @@ CUresult enter(CUresult (*body)(void*), void* closure, const char* name) {
   thread.call = name;
   CUresult result = CUDA_SUCCESS;
   try {
+    process_lock().pass(name);
     result = body(closure);
   } catch (const Error& error) {
     result = remember(error, name);

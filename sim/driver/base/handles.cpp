@@ -38,6 +38,7 @@ constexpr std::array<Traits, kinds> traits{{
     {"graph node", CUDA_ERROR_INVALID_VALUE},
     {"executable graph", CUDA_ERROR_INVALID_VALUE},
     {"user object", CUDA_ERROR_INVALID_VALUE},
+    {"graphics resource", CUDA_ERROR_INVALID_HANDLE},
 }};
 
 struct Slot {

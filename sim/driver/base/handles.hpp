@@ -26,6 +26,7 @@ enum class Kind {
   node,
   executable,
   user_object,
+  graphics_resource,
   count
 };
 
