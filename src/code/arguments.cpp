@@ -111,7 +111,10 @@ std::string describe_parameter(const KernelImpl& kernel, std::size_t index) {
                                                        : cat("an integer of ", 8 * parameter.size, " bits"));
     case ParameterKind::pointer: return takes + "a pointer";
     case ParameterKind::floating:
-      if (parameter.size < sizeof(float)) break;
+      if (parameter.size < sizeof(float)) {
+        if (parameter.element.bits == 0) break;
+        return cat(takes, "a number (", detail::describe(parameter.element), ")");
+      }
       return takes + (parameter.size == 4 ? "a float" : "a double");
     case ParameterKind::aggregate:
       return takes + (parameter.size == 2 ? "a half-precision number of its own type (or any number, once a "

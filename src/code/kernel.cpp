@@ -21,7 +21,7 @@ using namespace detail;
 
 namespace {
 
-std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vector<ParameterKind>& kinds) {
+std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const RecordedParameters& kinds) {
   // The driver loads the code into the current context in order to answer, so there has to be one.
   const DriverScope scope(&ContextState::any());
   std::vector<KernelImpl::Parameter> parameters;
@@ -32,7 +32,7 @@ std::vector<KernelImpl::Parameter> parameters_of(CUkernel kernel, const std::vec
     if (code == CUDA_ERROR_INVALID_VALUE && kinds.empty()) break;  // The driver's only way to give the count.
     cu::KernelGetParamInfo.check(code);
     parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size),
-                          kinds.empty() ? ParameterKind::unknown : kinds[index]});
+                          kinds.empty() ? ParameterKind::unknown : kinds[index].kind});
   }
   return parameters;
 }
@@ -77,6 +77,19 @@ Parameters with_mangled_types(Parameters parameters, const std::vector<Parameter
   return parameters;
 }
 
+Parameters with_used_types(Parameters parameters, const RecordedParameters& recorded) {
+  for (std::size_t index = 0; index < recorded.size(); ++index) {
+    KernelImpl::Parameter& parameter = parameters[index];
+    const DataType type = recorded[index].used_as;
+    if (parameter.kind != ParameterKind::aggregate || parameter.element.bits != 0 ||
+        type.bits != 8 * parameter.size)
+      continue;
+    parameter.kind = ParameterKind::floating;
+    parameter.element = type;
+  }
+  return parameters;
+}
+
 Parameters with_declared_types(const KernelImpl& kernel, const std::vector<ParameterType>& types) {
   Parameters parameters = kernel.parameters;
   if (types.size() != parameters.size()) {
@@ -101,7 +114,7 @@ Kernel wrap(CUkernel handle, ObjectCodeImpl* code) {
   const DriverScope scope;
   const char* name = "";
   cu::KernelGetName(&name, handle);
-  const auto kinds = code != nullptr ? code->parameter_kinds(name) : std::vector<ParameterKind>();
+  const auto kinds = code != nullptr ? code->parameter_kinds(name) : RecordedParameters();
   return to_handle<Kernel>(make<KernelImpl>(handle, name, library, kinds));
 }
 
@@ -112,12 +125,11 @@ int device_or_current(int device) { return device >= 0 ? device : ContextState::
 constinit std::atomic<std::uint64_t> KernelImpl::launches_{0};
 constinit std::atomic<std::uint64_t> KernelImpl::attribute_changes_{0};
 
-KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library,
-                       const std::vector<ParameterKind>& kinds)
+KernelImpl::KernelImpl(CUkernel handle, std::string name, Library* library, const RecordedParameters& kinds)
     : Resource(nullptr, Release::plain),
       handle(handle),
       types(mangled_types_of(handle)),
-      parameters(with_mangled_types(parameters_of(handle, kinds), types)),
+      parameters(with_used_types(with_mangled_types(parameters_of(handle, kinds), types), kinds)),
       parameter_bytes(parameters.empty() ? 0 : parameters.back().offset + parameters.back().size),
       has_own_code(library != nullptr),
       is_blocking(is_launch_blocking()),
@@ -198,7 +210,7 @@ std::vector<ParamInfo> Kernel::arguments_info() const {
   std::vector<ParamInfo> infos;
   infos.reserve(kernel->parameters.size());
   // An over-aligned struct has another offset on each architecture, so the current device is asked.
-  const std::vector<ParameterKind> kinds(kernel->parameters.size(), ParameterKind::unknown);
+  const RecordedParameters kinds(kernel->parameters.size());
   for (const auto& parameter : parameters_of(kernel->handle, kinds))
     infos.push_back({parameter.offset, parameter.size});
   return infos;

@@ -28,7 +28,7 @@ class KernelImpl final : public Resource {
 
   // `library` is null for another library's kernel, and `kinds` empty where they are not known. Needs a
   // DriverScope.
-  KernelImpl(CUkernel handle, std::string name, Library* library, const std::vector<ParameterKind>& kinds);
+  KernelImpl(CUkernel handle, std::string name, Library* library, const RecordedParameters& kinds);
   // The same kernel with declared types. Throws if they cannot be its own. The caller holds `original`.
   KernelImpl(KernelImpl& original, std::vector<ParameterType> declared);
 

@@ -30,7 +30,7 @@ class ObjectCodeImpl final : public Resource {
   // Loads it on first use.
   Library& library();
   // The kinds of a kernel's parameters, or none if the code does not record them.
-  std::vector<ParameterKind> parameter_kinds(const std::string& symbol) {
+  RecordedParameters parameter_kinds(const std::string& symbol) {
     std::call_once(kinds_read_, [&] { kinds_.emplace(ptx(), code_); });
     return kinds_->of(symbol);
   }

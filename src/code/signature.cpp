@@ -1,6 +1,9 @@
 #include "code/signature.hpp"
 
+#include <algorithm>
 #include <cctype>
+#include <optional>
+#include <span>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -58,26 +61,74 @@ std::unordered_set<std::string_view> pointers_in_body(Tokens& tokens) {
   return pointers;
 }
 
-std::vector<ParameterKind> kinds_in_entry(Tokens tokens) {
+// Returns the 16-bit floating-point type as which an instruction reads the operand at `index`, if it does.
+std::optional<DataType> narrow_type_read(std::span<const std::string_view> instruction, std::size_t index) {
+  constexpr DataType kHalf{DataType::Code::floating, 16};
+  constexpr DataType kBfloat{DataType::Code::bfloat, 16};
+  if (instruction[0].ends_with(".f16")) return kHalf;
+  if (instruction[0].ends_with(".bf16")) return kBfloat;
+  // Before sm_90, a bfloat16 becomes a float by being given a lower half of zero.
+  if (instruction[0] == "mov.b32" && index == 3 && instruction[2] == "0") return kBfloat;
+  return std::nullopt;
+}
+
+// The type as which the body computes with each parameter that it loads 16 bits of. The type has no bits if
+// the body uses both.
+std::unordered_map<std::string_view, DataType> narrow_types_in_body(Tokens tokens) {
+  std::unordered_map<std::string_view, std::string_view> loaded_from;
+  std::unordered_map<std::string_view, DataType> types;
+  std::vector<std::string_view> instruction;  // The opcode and the operands, without punctuation.
+  int depth = 0;
+  for (auto token = tokens.next(); !token.empty(); token = tokens.next()) {
+    if (token == "{") ++depth;
+    if (token == "}") --depth;
+    if ((token == "}" || token == ";") && depth == 0) break;
+    // A label, a predicate or a line number may come before the opcode.
+    if (std::isalpha(static_cast<unsigned char>(token[0])) != 0 && token.find('.') != std::string_view::npos)
+      instruction.clear();
+    if (token.find_first_of("{}[],:;") == std::string_view::npos) instruction.push_back(token);
+    if (token != ";") continue;
+    if (instruction.size() == 3 && (instruction[0] == "ld.param.u16" || instruction[0] == "ld.param.b16"))
+      loaded_from[instruction[1]] = instruction[2];
+    for (std::size_t index = 2; index < instruction.size(); ++index) {
+      const auto source = loaded_from.find(instruction[index]);
+      const auto type = source != loaded_from.end() ? narrow_type_read(instruction, index) : std::nullopt;
+      if (!type) continue;
+      DataType& known = types.try_emplace(source->second, *type).first->second;
+      if (known != *type) known.bits = 0;
+    }
+    instruction.clear();
+  }
+  return types;
+}
+
+RecordedParameters kinds_in_entry(Tokens tokens) {
   if (tokens.next() != "(") return {};
 
-  std::vector<ParameterKind> kinds;
+  RecordedParameters parameters;
   std::vector<std::string_view> names;
   for (auto token = tokens.next(); !token.empty() && token != ")"; token = tokens.next()) {
     if (token == ".param") {
-      kinds.push_back(ParameterKind::unknown);
+      parameters.emplace_back();
       names.emplace_back();
-    } else if (!kinds.empty()) {
-      kinds.back() = refine(kinds.back(), token);
-      if (token != "," && kinds.back() != ParameterKind::aggregate) names.back() = token;
+    } else if (!parameters.empty()) {
+      ParameterKind& kind = parameters.back().kind;
+      kind = refine(kind, token);
+      if (token != "," && kind != ParameterKind::aggregate) names.back() = token;
     }
   }
+  const bool has_struct =
+      std::ranges::count(parameters, ParameterKind::aggregate, &RecordedParameter::kind) > 0;
+  const auto narrow_types = narrow_types_in_body(has_struct ? tokens : Tokens(""));
   const auto pointers = pointers_in_body(tokens);
-  for (std::size_t index = 0; index < kinds.size(); ++index) {
-    if (kinds[index] == ParameterKind::integer && pointers.contains(names[index]))
-      kinds[index] = ParameterKind::pointer;
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    RecordedParameter& parameter = parameters[index];
+    if (parameter.kind == ParameterKind::integer && pointers.contains(names[index]))
+      parameter.kind = ParameterKind::pointer;
+    if (const auto type = narrow_types.find(names[index]); type != narrow_types.end())
+      parameter.used_as = type->second;
   }
-  return kinds;
+  return parameters;
 }
 
 }  // namespace
@@ -93,14 +144,14 @@ RecordedKinds::RecordedKinds(std::string_view ptx, std::string_view code) {
   pointers_ = pointers_in_debug_info(ptx);
 }
 
-std::vector<ParameterKind> RecordedKinds::of(const std::string& symbol) const {
+RecordedParameters RecordedKinds::of(const std::string& symbol) const {
   const auto entry = entries_.find(symbol);
   if (entry == entries_.end()) return {};
-  std::vector<ParameterKind> kinds = kinds_in_entry(Tokens(entry->second));
+  RecordedParameters kinds = kinds_in_entry(Tokens(entry->second));
   const auto pointers = pointers_.find(symbol);
   if (pointers == pointers_.end() || pointers->second.size() != kinds.size()) return kinds;
   for (std::size_t index = 0; index < kinds.size(); ++index) {
-    if (pointers->second[index]) kinds[index] = ParameterKind::pointer;
+    if (pointers->second[index]) kinds[index].kind = ParameterKind::pointer;
   }
   return kinds;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "code/debug_info.hpp"
+#include "tenure/data_type.hpp"
 
 namespace tenure::detail {
 
@@ -16,8 +17,15 @@ enum class ParameterKind : std::uint8_t {
   pointer,
   floating,
   complex,
-  aggregate,  // A struct. That is all that PTX tells of a half or a complex number.
+  aggregate,  // A struct. That is how PTX declares a half or a complex number too.
 };
+
+struct RecordedParameter {
+  ParameterKind kind = ParameterKind::unknown;
+  // A half or a bfloat16, if the code computes with the first bytes of a struct as that and as nothing else.
+  DataType used_as{.bits = 0};
+};
+using RecordedParameters = std::vector<RecordedParameter>;
 
 // What compiled code records of the kinds of its kernels' parameters: in its PTX, which may lie in a fatbin,
 // and in that PTX's debug information. It reads the whole code once, so that a lookup reads only one kernel.
@@ -29,7 +37,7 @@ class RecordedKinds {
   RecordedKinds& operator=(const RecordedKinds&) = delete;
 
   // The result is empty if the PTX has no such kernel.
-  std::vector<ParameterKind> of(const std::string& symbol) const;
+  RecordedParameters of(const std::string& symbol) const;
 
  private:
   std::string unpacked_;                                            // The PTX of a fatbin.

@@ -146,6 +146,29 @@ def test_a_declared_type_converts_what_an_unknown_one_passes_on(rig):
     assert stored(rig, kernel("bits"), ml_dtypes.bfloat16(1.5), "bfloat16") == 1.5
 
 
+@pytest.mark.parametrize("arch", ["compute_80", "compute_90"])
+def test_code_that_computes_with_a_half_or_a_bfloat16_tells_which_it_is(rig, arch):
+    if int(rig.device.arch) < int(arch[-2:]):
+        pytest.skip("the device is too old")
+    source = """
+        #include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        extern "C" __global__ void widen(float* out, __half a, __nv_bfloat16 b) {
+          *out = float(a) - float(b);
+        }
+        extern "C" __global__ void add(__nv_bfloat16* out, __nv_bfloat16 b) { if (out) *out += b; }
+    """
+    code = tenure.Program(source, "c++", {"arch": arch, "lineinfo": True}).compile("ptx")
+    for a, b in [(ml_dtypes.bfloat16(4), numpy.float16(1.5)), (4, 1.5), (numpy.uint16(0x4400), 1.5)]:
+        launch(rig.a, ONE, code.get_kernel("widen"), rig.result, a, b)
+        rig.a.sync()
+        assert host(rig.result, ctypes.c_float)[0] == 2.5
+    host(rig.result)[0] = 0
+    assert stored(rig, code.get_kernel("add"), numpy.float16(1.5), "bfloat16") == 1.5
+    with pytest.raises(ValueError, match=r"a number \(bfloat16\), but the signature declares '__half'"):
+        code.get_kernel("add", "void*, __half")
+
+
 def test_a_mangled_name_tells_the_kinds_without_ptx(rig):
     store, unused = kernel(FLOAT), kernel(UNUSED)
     assert stored(rig, tenure.Kernel.from_handle(store.handle), 2, "float32") == 2
