@@ -148,7 +148,7 @@ class ProgramOptions:
 
     def as_bytes(self, backend: str, target_type: str | None = None) -> list[bytes]:
         """The command line for ``"nvrtc"`` or ``"nvvm"``. Raises CUDAError for an option that NVVM lacks."""
-        return _core._program_flags(self, backend.lower(), target_type)
+        return _core._program_flags(self, str(backend).lower(), target_type)
 
     def __repr__(self) -> str:
         return _describe(self)

@@ -18,6 +18,10 @@ class CUDAOutOfMemoryError(CUDAError, MemoryError):
     __module__ = "tenure"
 
 
+class NotSupportedError(CUDAError, NotImplementedError):
+    """The driver or the device cannot do that. Programs expect either base."""
+
+
 class NVRTCError(CUDAError):
     """NVRTC failed. The message carries its log."""
 
@@ -36,6 +40,10 @@ class RangeError(ValueError, OverflowError):
 
 class WidthError(TypeError, OverflowError):
     """An integer does not fit the C type that it is for. Programs expect either base."""
+
+
+class KindError(TypeError, ValueError):
+    """An argument is of the wrong kind, such as text in the place of a number. Programs expect either base."""
 
 
 class ExchangeValueError(BufferError, ValueError):

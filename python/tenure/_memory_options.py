@@ -1,6 +1,6 @@
 """The options of pinned, managed and virtual memory, and of copies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tenure._core import Device
@@ -77,6 +77,11 @@ class VirtualMemoryResourceOptions:
     self_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
     peer_access: VirtualMemoryAccessType | str | None = VirtualMemoryAccessType.READ_WRITE
     numa_id: int | None = None
+
+    def __post_init__(self) -> None:
+        # An iterator could be read only once.
+        if isinstance(self.peers, Iterator):
+            self.peers = tuple(self.peers)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ class Neighbors(MutableSet[GraphNode]):
 
     def discard(self, value: GraphNode) -> None:
         """Remove an edge, if it is there."""
-        disconnect(self._node, self._forward, [value])
+        if isinstance(value, GraphNode):
+            disconnect(self._node, self._forward, [value])
 
     def clear(self) -> None:
         """Remove all the edges."""

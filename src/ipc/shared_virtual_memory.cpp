@@ -44,6 +44,7 @@ void export_chunk(const Chunk& chunk, Descriptor::FabricHandles& handles) {
 }
 
 CUmemGenericAllocationHandle import_handle(const IpcAllocationHandle& file) {
+  if (file.is_closed()) throw std::invalid_argument("a handle of this descriptor has been closed");
   const auto held = acquire<Child<PoolFile>>(file);
   CUmemGenericAllocationHandle handle = 0;
   const DriverScope scope;

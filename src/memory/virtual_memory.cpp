@@ -83,16 +83,16 @@ class Recipe {
                   [](const CUmemAccessDesc& entry) { return entry.flags == CU_MEM_ACCESS_FLAGS_PROT_NONE; });
   }
 
-  std::size_t round_up(std::size_t size) const {
-    if (size > kLargestVirtualSize) {
-      throw_cuda_error(CUDA_ERROR_OUT_OF_MEMORY, cu::MemAddressReserve.name(),
-                       cat("out of memory: asked for ", byte_size(size), " (", size,
-                           " bytes), which no address space has"));
-    }
-    std::size_t granule = 0;
+  std::size_t granule(CUmemAllocationGranularity_flags which) const {
+    std::size_t bytes = 0;
     const DriverScope scope;
-    cu::MemGetAllocationGranularity(&granule, &properties_, granularity_);
-    return (size + granule - 1) / granule * granule;
+    cu::MemGetAllocationGranularity(&bytes, &properties_, which);
+    return bytes;
+  }
+
+  std::size_t round_up(std::size_t size) const {
+    const std::size_t unit = granule(granularity_);
+    return (std::min(size, kLargestVirtualSize) + unit - 1) / unit * unit;
   }
 
   Hold<Chunk> chunk(std::size_t size) const { return Chunk::create(size, properties_, device_); }
@@ -321,7 +321,13 @@ bool detail::has_imported_chunks(const BufferImpl& buffer) noexcept {
 
 Buffer detail::map_chunks(const VirtualMemoryResource& resource, const Chunks& chunks, std::size_t size) {
   const auto allocator = acquire<VirtualAllocator>(resource);
-  return to_handle<Buffer>(make<VirtualBuffer>(*allocator, size, place(chunks, *allocator->recipe())));
+  const auto recipe = allocator->recipe();
+  for (const auto& chunk : chunks) {
+    if (chunk->size % recipe->granule(CU_MEM_ALLOC_GRANULARITY_MINIMUM) != 0)
+      throw std::invalid_argument(
+          cat("a chunk cannot have ", chunk->size, " bytes, which the granularity does not divide"));
+  }
+  return to_handle<Buffer>(make<VirtualBuffer>(*allocator, size, place(chunks, *recipe)));
 }
 
 VirtualMemoryResource::VirtualMemoryResource(const Device& device, const Options& config) {

@@ -186,6 +186,15 @@ def test_pickles_load_with_and_without_the_alias_whichever_made_them(tmp_path, w
         check((start + PICKLED + action).format(root=root, path=str(tmp_path / "pickles")))
 
 
+def test_cuda_cores_pickle_of_a_device_loads():
+    check("""
+        import pickle
+        tenure.install_as_cuda_core()
+        device = tenure.Device(0)
+        assert pickle.loads(f"ccuda.core._device\\n_device_from_uuid\\n(V{device.uuid}\\ntR.".encode()) is device
+    """)
+
+
 def test_classes_say_that_they_are_of_cuda_core_and_are_found_there():
     check("""
         import pickle

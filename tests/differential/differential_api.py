@@ -44,7 +44,8 @@ def is_function(value):
 
 
 def default_of(field):
-    return field.default if field.default_factory is dataclasses.MISSING else tuple(field.default_factory())
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    return tuple(default) if isinstance(default, list) else default
 
 
 def describe(value):

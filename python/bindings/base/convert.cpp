@@ -12,10 +12,33 @@ namespace tenure::python {
 
 using detail::cat;
 
+namespace {
+
+// int() of a str that is no number raises ValueError, which is what programs have seen from cuda.core.
+[[noreturn]] void throw_no_integer(nb::handle value, const char* what) {
+  if (nb::isinstance<nb::str>(value))
+    throw_python_error("KindError", cat(what, " must be an integer, got str"));
+  throw_wrong_type(what, "an integer", value);
+}
+
+}  // namespace
+
+int to_int(nb::handle value, const char* what) {
+  if (PyIndex_Check(value.ptr()) == 0) throw_no_integer(value, what);
+  int number = 0;
+  if (!nb::try_cast(value, number))
+    throw_python_error("WidthError", cat(what, " must be an integer that fits 32 bits, got ", str_of(value)));
+  return number;
+}
+
+std::optional<int> to_optional_int(nb::handle value, const char* what) {
+  return value.is_none() ? std::nullopt : std::optional(to_int(value, what));
+}
+
 std::size_t to_size(nb::handle value, const char* what) {
   nb::object index;
   if (!PyLong_CheckExact(value.ptr())) [[unlikely]] {
-    if (PyIndex_Check(value.ptr()) == 0) throw_wrong_type(what, "an integer", value);
+    if (PyIndex_Check(value.ptr()) == 0) throw_no_integer(value, what);
     value = index = nb::steal(PyNumber_Index(value.ptr()));
     if (!index.is_valid()) throw nb::python_error();
   }

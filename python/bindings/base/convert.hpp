@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -30,6 +32,8 @@ using StreamLike = Raw<kStreamName>;
 using DeviceLike = Raw<kDeviceName>;
 using AddressLike = Raw<kAddressName>;
 
+int to_int(nb::handle value, const char* what);
+std::optional<int> to_optional_int(nb::handle value, const char* what);
 // Converts an integer that must not be negative. `what` names the value in errors.
 std::size_t to_size(nb::handle value, const char* what);
 inline std::size_t to_size(IntLike value, const char* what) { return to_size(value.object, what); }

@@ -15,6 +15,7 @@ namespace {
 struct Types {
   nb::handle cuda_error;
   nb::handle out_of_memory_error;
+  nb::handle not_supported_error;
   nb::handle nvrtc_error;
   nb::handle range_error;
   nb::handle warning;
@@ -30,9 +31,12 @@ void raise(nb::handle type, const CudaError& error) {
 }
 
 // The compilers' failures are CudaErrors too, with codes of their own.
-bool is_out_of_memory(const CudaError& error) {
+nb::handle class_of(const CudaError& error) {
   constexpr int kDriverOutOfMemory = 2;
-  return error.code() == kDriverOutOfMemory && error.call().starts_with("cu");
+  constexpr int kDriverNotSupported = 801;
+  if (!error.call().starts_with("cu")) return g_types.cuda_error;
+  if (error.code() == kDriverOutOfMemory) return g_types.out_of_memory_error;
+  return error.code() == kDriverNotSupported ? g_types.not_supported_error : g_types.cuda_error;
 }
 
 // Sets the Python error for one of the runtime's exceptions, and rethrows any other exception.
@@ -44,7 +48,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   } catch (const NvrtcError& error) {
     raise(g_types.nvrtc_error, error);
   } catch (const CudaError& error) {
-    raise(is_out_of_memory(error) ? g_types.out_of_memory_error : g_types.cuda_error, error);
+    raise(class_of(error), error);
   } catch (const ArgumentError& error) {
     raise(PyExc_TypeError, error);
   } catch (const NotImplementedError& error) {
@@ -69,8 +73,8 @@ void warn(const std::string& message) {
 void install_errors() {
   const nb::module_ errors = nb::module_::import_("tenure._errors");
   const auto type = [&](const char* name) { return nb::object(errors.attr(name)).release(); };
-  g_types = {type("CUDAError"), type("CUDAOutOfMemoryError"), type("NVRTCError"), type("RangeError"),
-             type("CUDAWarning")};
+  g_types = {type("CUDAError"),  type("CUDAOutOfMemoryError"), type("NotSupportedError"),
+             type("NVRTCError"), type("RangeError"),           type("CUDAWarning")};
   nb::register_exception_translator(translate);
   set_warning_sink(warn);
 }

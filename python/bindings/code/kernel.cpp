@@ -21,8 +21,9 @@ void bind_attributes(nb::module_& module) {
       module, "KernelAttributes",
       "What a kernel needs and allows on the current device, or on ``attributes[device]``.");
   refuse_construction(type, "Kernel.attributes");
-  type.def("__getitem__",
-           [](const KernelAttributes& self, DeviceLike device) { return self[to_device(device)]; });
+  type.def(
+      "__getitem__", [](const KernelAttributes& self, DeviceLike device) { return self[to_device(device)]; },
+      nb::arg("device").none());
 #define TENURE_ATTRIBUTE(kind, name, attribute) \
   type.def_prop_ro(#name, &KernelAttributes::name, "The driver's CU_FUNC_ATTRIBUTE_" #attribute ".");
 #include "tenure/kernel_attributes.def"
@@ -49,7 +50,8 @@ std::uintptr_t function_address(nb::handle wrapper) {
   return pointer - address_of(wrapper.ptr()) < size ? to_address(wrapper, "the function") : pointer;
 }
 
-nb::object max_potential_block_size(const KernelOccupancy& self, nb::handle needed, int limit) {
+nb::object max_potential_block_size(const KernelOccupancy& self, nb::handle needed, IntLike size_limit) {
+  const int limit = to_int(size_limit.object, "block_size_limit");
   // An object with getPtr() is cuda.bindings' wrapper of a C function. It converts to an int too.
   const auto size =
       !nb::hasattr(needed, "getPtr")
@@ -63,18 +65,28 @@ void bind_occupancy(nb::module_& module) {
   using Occupancy = KernelOccupancy;
   auto type = bind_handle<Occupancy>(module, "KernelOccupancy", "How a kernel fills the current device.");
   refuse_construction(type, "Kernel.occupancy");
-  type.def("max_active_blocks_per_multiprocessor", &Occupancy::max_active_blocks_per_multiprocessor,
-           "block_size"_a, "dynamic_shared_memory_size"_a,
-           "How many such blocks one multiprocessor runs at a time.")
+  type.def(
+          "max_active_blocks_per_multiprocessor",
+          [](const Occupancy& self, IntLike block, IntLike shared) {
+            return self.max_active_blocks_per_multiprocessor(to_int(block.object, "block_size"),
+                                                             to_size(shared, "dynamic_shared_memory_size"));
+          },
+          "block_size"_a, "dynamic_shared_memory_size"_a,
+          "How many such blocks one multiprocessor runs at a time.")
       .def("max_potential_block_size", max_potential_block_size, "dynamic_shared_memory_needed"_a,
            "block_size_limit"_a,
            nb::sig("def max_potential_block_size(self, dynamic_shared_memory_needed: typing.SupportsInt, "
                    "block_size_limit: int) "
                    "-> tenure._tuples.MaxPotentialBlockSizeOccupancyResult"),
            "The block size that fills the device best, and the fewest blocks that do. A limit of 0 is none.")
-      .def("available_dynamic_shared_memory_per_block", &Occupancy::available_dynamic_shared_memory_per_block,
-           "num_blocks_per_multiprocessor"_a, "block_size"_a,
-           "The bytes that each of so many blocks can have.")
+      .def(
+          "available_dynamic_shared_memory_per_block",
+          [](const Occupancy& self, IntLike count, IntLike block) {
+            return self.available_dynamic_shared_memory_per_block(
+                to_int(count.object, "num_blocks_per_multiprocessor"), to_int(block.object, "block_size"));
+          },
+          "num_blocks_per_multiprocessor"_a, "block_size"_a,
+          "The bytes that each of so many blocks can have.")
       .def(
           "max_potential_cluster_size",
           [](const Occupancy& self, const LaunchConfig& config, StreamLike stream) {

@@ -69,8 +69,7 @@ nb::object from_policy(std::optional<ClusterSchedulingPolicy> policy) {
 }
 
 int to_priority(nb::handle value) {
-  int priority = 0;
-  if (!nb::try_cast(value, priority)) throw_wrong_type("priority", "an integer or None", value);
+  const int priority = to_int(value, "priority");
   return priority != 0 ? detail::require_priority(priority) : 0;
 }
 

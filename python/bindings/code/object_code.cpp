@@ -30,10 +30,10 @@ bool is_ptx_text(nb::handle module) {
 
 ObjectCode from_module(CodeType type, nb::handle module, nb::handle name, nb::handle mapping,
                        std::string path = {}) {
-  if (!nb::isinstance<nb::str>(name)) throw_wrong_type("name", "a str", name);
+  if (!nb::isinstance<nb::str>(name) && !name.is_none()) throw_wrong_type("name", "a str", name);
   if (!mapping.is_none() && !nb::hasattr(mapping, "items"))
     throw_wrong_type("symbol_mapping", "a dict", mapping);
-  ObjectCode::Options options{.name = to_bytes(name, "name"), .path = std::move(path)};
+  ObjectCode::Options options{.name = name.is_none() ? "" : to_bytes(name, "name"), .path = std::move(path)};
   bool symbols_are_text = false;
   for (const nb::handle item : mapping.is_none() ? nb::tuple() : nb::tuple(mapping.attr("items")())) {
     options.symbol_mapping[to_bytes(item[0], "a key of symbol_mapping")] =

@@ -99,8 +99,8 @@ void bind_device(nb::module_& module) {
           "Its major and minor version.")
       .def(
           "can_access_peer",
-          [](const Device& self, DeviceLike peer) { return self.can_access_peer(to_device(peer)); }, "peer"_a,
-          "Whether it can reach the memory of another device.")
+          [](const Device& self, DeviceLike peer) { return self.can_access_peer(to_device(peer)); },
+          "peer"_a.none(), "Whether it can reach the memory of another device.")
       .def(
           "set_current",
           [](const Device& self, const Context* context) -> std::optional<Context> {

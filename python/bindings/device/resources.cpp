@@ -30,8 +30,8 @@ std::vector<SMGroup> to_groups(Raw<kSMOptionsName> value) {
   return groups;
 }
 
-nb::tuple split(const SMResource& self, Raw<kSMOptionsName> options, bool dry_run) {
-  const auto [groups, remainder] = self.split(to_groups(options), dry_run);
+nb::tuple split(const SMResource& self, Raw<kSMOptionsName> options, nb::handle dry_run) {
+  const auto [groups, remainder] = self.split(to_groups(options), is_true(dry_run));
   nb::list list;
   for (const SMResource& group : groups) list.append(nb::cast(group, nb::rv_policy::copy));
   return nb::make_tuple(list, nb::cast(remainder, nb::rv_policy::copy));
@@ -75,7 +75,7 @@ void bind_sm(nb::module_& module) {
       .def_prop_ro("coscheduled_alignment", &SMResource::coscheduled_alignment,
                    "How many are sure to lie in one processing cluster.")
       .def_prop_ro("flags", &SMResource::flags, "The driver's flags for it. Zero before CUDA 13.1.")
-      .def("split", split, "options"_a.none(), nb::kw_only(), "dry_run"_a = false,
+      .def("split", split, "options"_a.none(), nb::kw_only(), "dry_run"_a.none() = false,
            nb::sig("def split(self, options: tenure.SMResourceOptions | dict[str, typing.Any], *, "
                    "dry_run: bool = False) -> tuple[list[SMResource], SMResource]"),
            "Disjoint groups, and what is left over. No context can be made from those of a dry run.");

@@ -68,12 +68,12 @@ std::optional<Pair> to_pair(PairLike value, const char* what) {
 }
 
 nb::object dlpack(nb::handle self, std::optional<std::intptr_t> stream, PairLike version, PairLike dl_device,
-                  std::optional<bool> copy) {
+                  nb::handle copy) {
   const std::optional<Pair> max_version = to_pair(version, "max_version");
   const std::optional<Pair> device = to_pair(dl_device, "dl_device");
   if (stream && *stream < -1)
     throw std::invalid_argument(cat("stream must be a stream's handle or -1, got ", *stream));
-  if (copy == true) throw nb::buffer_error("an export makes no copy; use copy_to() first");
+  if (is_true(copy)) throw nb::buffer_error("an export makes no copy; use copy_to() first");
   return or_buffer_error([&] {
     MemoryView view = to_memory_view(self);
     const ExportOptions options = export_options(view.residence(), stream, device);
@@ -223,7 +223,7 @@ template <class T>
 void def_exports() {
   extend<T>()
       .def("__dlpack__", dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a.none() = nb::none(),
-           "dl_device"_a.none() = nb::none(), "copy"_a = nb::none(),
+           "dl_device"_a.none() = nb::none(), "copy"_a.none() = nb::none(),
            "A DLPack capsule that keeps the memory. ``stream`` waits for the work that was given it.")
       .def("__dlpack_device__", dlpack_device, "DLPack's type and number of the device that has the memory.")
       .def_prop_ro("__cuda_array_interface__", cuda_array_interface,

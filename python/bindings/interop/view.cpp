@@ -220,7 +220,7 @@ void bind_arrays_view(nb::module_& module) {
           },
           "obj"_a, "View a host array through ``__array_interface__``.")
       .def_static("from_buffer", from_buffer, "buffer"_a, "shape"_a, "strides"_a = nb::none(), nb::kw_only(),
-                  "itemsize"_a = nb::none(), "dtype"_a.none() = nb::none(), "is_readonly"_a = false,
+                  "itemsize"_a = nb::none(), "dtype"_a.none() = nb::none(), "is_readonly"_a.none() = false,
                   "View a buffer's first bytes as an array. ``strides`` count elements. Nothing is ordered.")
       .def("view", reinterpret, "layout"_a.none() = nb::none(), "dtype"_a.none() = nb::none(),
            "The same memory with another dtype of the same size, or with the ``shape`` and ``strides`` (in "

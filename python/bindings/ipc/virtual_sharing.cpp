@@ -71,7 +71,9 @@ FabricDescriptor from_handles(nb::handle given, nb::handle sizes, IntLike size,
                               std::optional<std::string> owner) {
   Descriptor::FabricHandles handles;
   for (const nb::handle item : given) {
-    const nb::bytes bytes(import_from("builtins", "memoryview")(item));
+    if (PyObject_CheckBuffer(item.ptr()) == 0)
+      throw_python_error("KindError", cat("a fabric handle must be bytes, got ", class_name(item)));
+    const nb::bytes bytes(item);
     if (bytes.size() != sizeof(FabricHandle))
       throw std::invalid_argument(
           cat("a fabric handle has ", sizeof(FabricHandle), " bytes, not ", bytes.size()));

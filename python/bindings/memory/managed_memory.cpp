@@ -19,10 +19,7 @@ enum class LocationType : std::uint8_t { device, host, host_numa };
 std::optional<Location> preferred_in(nb::handle options) {
   const nb::object given = options.attr("preferred_location");
   const nb::object type = options.attr("preferred_location_type");
-  std::optional<int> id;
-  if (!given.is_none() && !nb::try_cast(given, id.emplace())) {
-    throw_wrong_type("preferred_location", "an integer or None", given);
-  }
+  const std::optional<int> id = to_optional_int(given, "preferred_location");
   const auto refuse = [&](const char* expected) {
     return std::invalid_argument(cat("preferred_location must be ", expected, ", got ", repr_of(given)));
   };
@@ -93,6 +90,7 @@ void bind_managed_buffer(nb::module_& module) {
           "read_mostly", &ManagedBuffer::read_mostly,
           [](const ManagedBuffer& self, nb::handle value) { self.set_read_mostly(is_true(value)); },
           nb::for_setter(nb::sig("def read_mostly(self, value: bool, /) -> None")),
+          nb::for_setter(nb::arg("value").none()),
           nb::for_getter("Whether each reader gets a copy of the pages."))
       .def_prop_rw(
           "preferred_location",

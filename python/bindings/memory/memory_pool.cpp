@@ -23,9 +23,9 @@ void bind_attributes(nb::module_& module) {
   const auto def_peak = [&](const char* name, auto get, auto reset, const char* doc) {
     attributes.def_prop_rw(
         name, get,
-        [name, reset](const Attributes& self, IntLike value) {
-          if (to_size(value, name) != 0)
-            throw std::invalid_argument(cat(name, " can only be reset, by setting it to 0"));
+        [name, reset](const Attributes& self, nb::handle value) {
+          if (!value.equal(nb::int_(0)))
+            throw nb::attribute_error(cat(name, " can only be reset, by setting it to 0").c_str());
           (self.*reset)();
         },
         nb::for_getter(doc));
@@ -115,10 +115,7 @@ void bind_pinned_pool(nb::module_& module) {
             const nb::object fields = to_options(given, "PinnedMemoryResourceOptions");
             PinnedMemoryResourceOptions options{.ipc_enabled = is_true(fields.attr("ipc_enabled")),
                                                 .max_size = to_size(fields.attr("max_size"), "max_size")};
-            const nb::object node = fields.attr("numa_id");
-            if (!node.is_none() && !nb::try_cast(node, options.numa_id.emplace())) {
-              throw_wrong_type("numa_id", "an integer or None", node);
-            }
+            options.numa_id = to_optional_int(fields.attr("numa_id"), "numa_id");
             remember_memory_resource(self.h, *new (self.p) Pinned(options));
           },
           "options"_a.none() = nb::none(),

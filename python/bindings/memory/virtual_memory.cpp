@@ -35,9 +35,6 @@ Options to_config(ConfigLike given) {
   };
   std::vector<int> peers;
   for (const nb::handle peer : config.attr("peers")) peers.push_back(to_device({peer}).device_id());
-  std::optional<int> node;
-  if (!nb::try_cast(config.attr("numa_id"), node))
-    throw_wrong_type("numa_id", "an integer or None", config.attr("numa_id"));
   return {.allocation_type = to_enum<VirtualMemoryAllocationType>(config.attr("allocation_type"),
                                                                   "VirtualMemoryAllocationType"),
           .location_type =
@@ -52,7 +49,7 @@ Options to_config(ConfigLike given) {
           .peers = std::move(peers),
           .self_access = access("self_access"),
           .peer_access = access("peer_access"),
-          .numa_id = node};
+          .numa_id = to_optional_int(config.attr("numa_id"), "numa_id")};
 }
 
 nb::object config_of(const Virtual& self) {
@@ -71,6 +68,11 @@ nb::object config_of(const Virtual& self) {
 
 nb::object modify(const Virtual& self, nb::handle given, IntLike new_size, ConfigLike config) {
   const auto& buffer = expect<Buffer>(given, "buf", "a Buffer");
+  if (!buffer.is_closed()) {
+    const auto source = std::dynamic_pointer_cast<Virtual>(buffer.memory_resource());
+    if (!source || *source != self)
+      throw_python_error("KindError", "only a whole buffer of this VirtualMemoryResource can be modified");
+  }
   const std::size_t size = to_size(new_size, "new_size");
   Buffer grown = config.is_none() ? self.modify_allocation(buffer, size)
                                   : self.modify_allocation(buffer, size, to_config(config));
@@ -105,7 +107,7 @@ void bind_virtual_memory(nb::module_& module) {
           [](nb::pointer_and_handle<Virtual> self, DeviceLike id, ConfigLike config) {
             remember_memory_resource(self.h, *new (self.p) Virtual(to_device(id), to_config(config)));
           },
-          "device_id"_a, "config"_a.none() = nb::none())
+          "device_id"_a.none(), "config"_a.none() = nb::none())
       .def_prop_ro("config", config_of, nb::sig("def config(self) -> tenure.VirtualMemoryResourceOptions"),
                    "A copy of its options.")
       .def("__reduce__", reduce_resource, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))

@@ -80,10 +80,7 @@ StreamOptions to_stream_options(StreamOptionsLike value) {
   const nb::object options = to_options(value.object, "StreamOptions");
   StreamOptions result{.nonblocking = is_true(options.attr("nonblocking")),
                        .batch = is_true(options.attr("batch"))};
-  const nb::object priority = options.attr("priority");
-  if (!priority.is_none() && !nb::try_cast(priority, result.priority.emplace())) {
-    throw_wrong_type("priority", "an integer or None", priority);
-  }
+  result.priority = to_optional_int(options.attr("priority"), "priority");
   const nb::object name = options.attr("name");
   if (!name.is_none()) result.name = to_bytes(name, "a stream's name");
   return result;

@@ -59,7 +59,8 @@ void def_descriptor_sources(nb::class_<Descriptor>& type) {
                                                               to_channels(channels.object), bytes),
                               nb::borrow(buffer.object)};
           },
-          "buffer"_a, nb::kw_only(), "format"_a, "num_channels"_a, "size_bytes"_a.none() = nb::none(),
+          "buffer"_a, nb::kw_only(), "format"_a.none(), "num_channels"_a.none(),
+          "size_bytes"_a.none() = nb::none(),
           "For a texture that is fetched by index: the first ``size_bytes`` of the buffer, or all of it.")
       .def_static(
           "from_pitch2d",
@@ -72,7 +73,8 @@ void def_descriptor_sources(nb::class_<Descriptor>& type) {
                                                  to_size(pitch, "pitch_bytes")),
                 nb::borrow(buffer.object)};
           },
-          "buffer"_a, nb::kw_only(), "format"_a, "num_channels"_a, "width"_a, "height"_a, "pitch_bytes"_a,
+          "buffer"_a, nb::kw_only(), "format"_a.none(), "num_channels"_a.none(), "width"_a, "height"_a,
+          "pitch_bytes"_a,
           "For a texture of ``height`` rows of ``width`` elements, which begin ``pitch_bytes`` apart.");
 }
 

@@ -148,5 +148,5 @@ def make_program_cache_key(
     ``extra_digest`` stands for anything else. Without one, a precompiled header or an include that cannot be
     followed is a ValueError. So is, always, an option that writes a file.
     """
-    code_type = SourceCodeType(code_type.lower())
+    code_type = SourceCodeType(str(code_type).lower())
     return _core._program_cache_key(code, code_type, options, target_type, name_expressions, extra_digest)

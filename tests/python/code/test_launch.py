@@ -236,7 +236,9 @@ def test_attributes_keep_their_kernel_and_are_cached(rig):
     with ObjectCode.from_cubin(compiled(SOURCE).code) as code, code.get_kernel("bounded") as bounded:
         attributes, occupancy = bounded.attributes, bounded.occupancy
     settle()
-    values = {name: getattr(attributes, name) for name in dir(attributes) if not name.startswith("_")}
+    # That one needs a driver for CUDA 13.3, and has a test of its own.
+    names = {name for name in dir(attributes) if not name.startswith("_")} - {"device_node_update_supported"}
+    values = {name: getattr(attributes, name) for name in names}
     assert (values["max_threads_per_block"], values["shared_size_bytes"]) == (64, 0)
     with count_calls() as calls:
         assert attributes[rig.device].num_regs == values["num_regs"]

@@ -236,6 +236,15 @@ def test_a_dropped_legacy_managed_buffer_is_freed_later_and_passes_on_no_advice(
     assert calls["cuMemFree"] == 1
 
 
+def test_a_buffer_tells_where_it_was_last_prefetched_to(rig):
+    buffer = tenure.LegacyManagedMemoryResource().allocate(2 * PAGE)
+    assert buffer.last_prefetch_location is None
+    for location in rig.device, Host():
+        buffer.prefetch(location, stream=rig.a)
+        rig.a.sync()
+        assert buffer.last_prefetch_location == location
+
+
 def test_a_prefetch_keeps_the_contents_and_a_discard_the_memory(rig, managed):
     rig.launch(rig.a, "fill", managed, 3)
     for location in Host(), Host.numa_current(), rig.device:
