@@ -71,7 +71,9 @@ class VirtualMemoryBuffer : public Buffer {
   // Exports the memory that it has now. Imported memory cannot be exported again: pass its descriptor on.
   VirtualMemoryDescriptor ipc_descriptor() const;  // NOLINT(bugprone-derived-method-shadowing-base-method)
   // Maps the memory with the access that `resource` gives, which must be for the device that has the memory.
-  // The buffer stays for the work on `stream`, as with record_use().
+  static VirtualMemoryBuffer from_ipc_descriptor(const VirtualMemoryResource& resource,
+                                                 const VirtualMemoryDescriptor& descriptor);
+  // The same, and the buffer stays for the work on `stream`, as with record_use().
   static VirtualMemoryBuffer from_ipc_descriptor(const VirtualMemoryResource& resource,
                                                  const VirtualMemoryDescriptor& descriptor,
                                                  const Stream& stream);

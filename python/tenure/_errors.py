@@ -43,7 +43,7 @@ class WidthError(TypeError, OverflowError):
 
 
 class KindError(TypeError, ValueError):
-    """An argument is of the wrong kind, such as text in the place of a number. Programs expect either base."""
+    """An argument is of the wrong kind, such as text for a number. Programs expect either base."""
 
 
 class ExchangeValueError(BufferError, ValueError):

@@ -35,7 +35,7 @@ def restore_fabric_descriptor(handles: object, sizes: object, size: int, owner_u
 def restore_virtual_buffer(
     resource: _core.VirtualMemoryResource, descriptor: _core.VirtualMemoryDescriptor
 ) -> object:
-    return _core.Buffer.from_ipc_descriptor(resource, descriptor, stream=_core.LEGACY_DEFAULT_STREAM)
+    return _core.VirtualMemoryBuffer._import(resource, descriptor)
 
 
 def restore_call(names: dict[int, str], *call: "Any") -> object:

@@ -32,6 +32,7 @@ LinkInput to_input(const ObjectCodeImpl& code, std::size_t index) {
 // nvJitLink makes PTX or a cubin, never both, and PTX only of inputs that all have LTO IR in them.
 std::string optimized_ptx(std::vector<LinkInput> inputs, LinkerOptions options) {
   options.ptx = true;
+  options.incremental = false;
   std::erase_if(inputs, [](const LinkInput& input) {
     return input.type == CodeType::ptx || input.type == CodeType::cubin;
   });

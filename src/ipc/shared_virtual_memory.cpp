@@ -117,8 +117,7 @@ VirtualMemoryDescriptor VirtualMemoryBuffer::ipc_descriptor() const {
 }
 
 VirtualMemoryBuffer VirtualMemoryBuffer::from_ipc_descriptor(const VirtualMemoryResource& resource,
-                                                             const VirtualMemoryDescriptor& descriptor,
-                                                             const Stream& stream) {
+                                                             const VirtualMemoryDescriptor& descriptor) {
   require_sharing(resource);
   if (descriptor.handle_type() != resource.config().handle_type)
     throw std::invalid_argument("the descriptor and the resource have different handle types");
@@ -130,7 +129,13 @@ VirtualMemoryBuffer VirtualMemoryBuffer::from_ipc_descriptor(const VirtualMemory
         std::visit([&](const auto& list) { return import_handle(list[index]); }, descriptor.handles());
     require_on_device(chunk, resource.device_id());
   }
-  VirtualMemoryBuffer buffer(map_chunks(resource, chunks, descriptor.size()));
+  return VirtualMemoryBuffer(map_chunks(resource, chunks, descriptor.size()));
+}
+
+VirtualMemoryBuffer VirtualMemoryBuffer::from_ipc_descriptor(const VirtualMemoryResource& resource,
+                                                             const VirtualMemoryDescriptor& descriptor,
+                                                             const Stream& stream) {
+  VirtualMemoryBuffer buffer = from_ipc_descriptor(resource, descriptor);
   buffer.record_use(stream);
   return buffer;
 }

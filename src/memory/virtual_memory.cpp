@@ -91,8 +91,13 @@ class Recipe {
   }
 
   std::size_t round_up(std::size_t size) const {
+    if (size > kLargestVirtualSize) {
+      throw_cuda_error(CUDA_ERROR_OUT_OF_MEMORY, cu::MemAddressReserve.name(),
+                       cat("out of memory: asked for ", byte_size(size), " (", size,
+                           " bytes), which no address space has"));
+    }
     const std::size_t unit = granule(granularity_);
-    return (std::min(size, kLargestVirtualSize) + unit - 1) / unit * unit;
+    return (size + unit - 1) / unit * unit;
   }
 
   Hold<Chunk> chunk(std::size_t size) const { return Chunk::create(size, properties_, device_); }

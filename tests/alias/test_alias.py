@@ -191,7 +191,8 @@ def test_cuda_cores_pickle_of_a_device_loads():
         import pickle
         tenure.install_as_cuda_core()
         device = tenure.Device(0)
-        assert pickle.loads(f"ccuda.core._device\\n_device_from_uuid\\n(V{device.uuid}\\ntR.".encode()) is device
+        lines = ["ccuda.core._device", "_device_from_uuid", f"(V{device.uuid}", "tR."]
+        assert pickle.loads(chr(10).join(lines).encode()) is device
     """)
 
 

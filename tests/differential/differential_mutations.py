@@ -3,6 +3,8 @@
 import ast
 
 ODD_VALUES = ["None", "True", "0", "-1", "2**64", "1.5", "'x'", "()", "np.int64(1)", "object()"]
+# The arguments of these are not the API's.
+HELPERS = ("np.", "bytes", "compiled", "kernel_named")
 
 
 def arguments_of(tree):
@@ -15,10 +17,7 @@ def arguments_of(tree):
             yield from (keyword.value for keyword in node.keywords)
 
 
-HELPERS = ("np.", "bytes", "compiled", "kernel_named")
-
-
 def mutations_of(call):
+    """The call with a ``$`` in the place of one argument, for each argument."""
     for argument in arguments_of(ast.parse(call)):
-        before, after = call[: argument.col_offset], call[argument.end_col_offset :]
-        yield f"{before}${after}"
+        yield f"{call[: argument.col_offset]}${call[argument.end_col_offset :]}"

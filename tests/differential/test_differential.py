@@ -3,6 +3,9 @@
 Each line of cases/ is a few statements, of which the last gives a value. Tenure must give the same value, or
 raise the same class of exception or a subclass. After ``=>`` stands what Tenure does where it means to
 differ, as docs/cuda-core.md says.
+
+Each line of calls.txt is a right call, which is made again with each odd value in the place of each argument.
+refusals.txt lists where Tenure refuses what cuda.core lets pass, or refuses it with another class.
 """
 
 import json
@@ -13,6 +16,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from differential_mutations import ODD_VALUES, mutations_of
 
 from support import ON_SIMULATOR
 from tenure import _alias, _simulator
@@ -31,10 +35,23 @@ def cases_of(table):
 
 
 TABLES = {table.stem: dict(cases_of(table)) for table in sorted(HERE.glob("cases/*.txt"))}
+CALLS = [source for source, _ in cases_of(HERE / "calls.txt")]
+REFUSALS = {pattern: values.split() for pattern, values in cases_of(HERE / "refusals.txt")}
+# cuda.core would make streams for ever.
+ENDLESS = "GraphBuilder.join(*builder.split(2**64))"
+MUTATIONS = {
+    source: (pattern, value)
+    for call in CALLS
+    for pattern in mutations_of(call)
+    for value in ODD_VALUES
+    if (source := pattern.replace("$", value)) != ENDLESS
+}
 
 
 def run(environment):
     sources = [source for table in TABLES.values() for source in table]
+    # An odd value may pass as an address, which a real device would not survive.
+    sources += [*CALLS, *MUTATIONS] if ON_SIMULATOR else []
     command = [sys.executable, HERE / "differential_runner.py"]
     done = subprocess.run(command, input=json.dumps(sources), env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
@@ -68,6 +85,25 @@ def test_calls_have_the_same_outcomes(runs, table):
         if not as_meant or theirs[0] in ("raises NameError", "raises SyntaxError"):
             wrong.append(f"{source}\n    cuda.core: {theirs[0]}\n    Tenure:    {ours[0]}")
     assert not wrong, "\n".join(wrong)
+
+
+def is_refused_otherwise(value, theirs, ours):
+    if theirs in ours or (theirs.startswith("raises") and not ours[0].startswith("raises")):
+        return False
+    # Two differences hold for every call: a float is no integer, and an object of the wrong class is a TypeError.
+    return not ("raises TypeError" in ours and (value == "1.5" or theirs == "raises AttributeError"))
+
+
+@pytest.mark.sim
+def test_an_odd_value_for_any_argument_is_taken_or_refused_alike(runs):
+    theirs, ours = (run["outcomes"] for run in runs)
+    assert [call for call in CALLS if theirs[call] != ours[call] or ours[call][0].startswith("raises")] == []
+    found = {}
+    for source, (pattern, value) in MUTATIONS.items():
+        if is_refused_otherwise(value, theirs[source][0], ours[source]):
+            assert ours[source][0].startswith("raises"), source
+            found.setdefault(pattern, []).append(value)
+    assert found == REFUSALS
 
 
 def takes_every_call_of(ours, theirs):

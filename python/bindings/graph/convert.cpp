@@ -106,7 +106,7 @@ std::optional<unsigned> to_default_value(IntLike value) {
 }
 
 GraphCompleteOptions to_complete_options(CompleteOptionsLike value) {
-  if (value.is_none()) return {};
+  if (!is_true(value.object)) return {};
   const nb::object options = to_options(value.object, "GraphCompleteOptions", "tenure.graph");
   GraphCompleteOptions result{.auto_free_on_launch = is_true(options.attr("auto_free_on_launch")),
                               .device_launch = is_true(options.attr("device_launch")),

@@ -178,6 +178,10 @@ nb::object import_virtual_buffer(const VirtualMemoryResource& resource, nb::hand
 void bind_virtual_sharing(nb::module_& module) {
   bind_descriptors(module);
   extend<VirtualMemoryBuffer>()
+      .def_static("_import",
+                  [](const VirtualMemoryResource& resource, const Descriptor& descriptor) {
+                    return VirtualMemoryBuffer::from_ipc_descriptor(resource, descriptor);
+                  })
       .def_prop_ro(
           "ipc_descriptor", export_buffer, nb::sig("def ipc_descriptor(self) -> typing.Any"),
           "A new VirtualMemoryFdBufferDescriptor or VirtualMemoryFabricBufferDescriptor, as the resource's "

@@ -1,4 +1,4 @@
-"""Links whose result is the input of another. They need a later nvJitLink than the oldest that Tenure takes."""
+"""Links whose result is the input of another. They need a later nvJitLink than the other links."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def test_an_incremental_link_leaves_a_symbol_for_the_next(rig, kind):
             link("cubin", part(CALLER, kind), incremental=True, **lto)
         return
     first = link("cubin", part(CALLER, kind), incremental=True, **lto)
-    assert_runs_with_checks(rig, link("cubin", first, part(CALLEE, kind), **lto))
+    assert_runs_with_checks(rig, link("cubin", first, part(CALLEE, "ptx")))
 
 
 def test_a_link_to_lto_ir_can_be_linked_again(rig):

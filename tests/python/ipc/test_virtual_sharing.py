@@ -159,8 +159,9 @@ def test_fabric_handles_are_plain_bytes_that_keep_nothing():
         data = pickle.dumps(buffer)
         child = f"import pickle, support; print(support.Rig().read(pickle.loads({data})[:{4 * N}]))"
         print(run_python(child).stdout, buffer.ipc_descriptor.owner_uuid == rig.device.uuid)
+        of_files = tenure.VirtualMemoryResource(0)
         with pytest.raises(ValueError, match="different handle types"):
-            tenure.Buffer.from_ipc_descriptor(tenure.VirtualMemoryResource(0), buffer.ipc_descriptor, stream=rig.a)
+            tenure.Buffer.from_ipc_descriptor(of_files, buffer.ipc_descriptor, stream=rig.a)
         buffer.close(wait=True)
         with pytest.raises(tenure.CUDAError, match="cuMemImportFromShareableHandle"):
             pickle.loads(data)
