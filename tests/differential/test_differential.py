@@ -90,7 +90,7 @@ def test_calls_have_the_same_outcomes(runs, table):
 def is_refused_otherwise(value, theirs, ours):
     if theirs in ours or (theirs.startswith("raises") and not ours[0].startswith("raises")):
         return False
-    # Two differences hold for every call: a float is no integer, and an object of the wrong class is a TypeError.
+    # In every call, a float for an integer and an object of the wrong class are a TypeError.
     return not ("raises TypeError" in ours and (value == "1.5" or theirs == "raises AttributeError"))
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import tenure
 from tenure import _core
-from tenure._cli import fit
 
 
 def print_row(label: str, text: object) -> None:
@@ -48,6 +47,9 @@ def main(_: argparse.Namespace) -> int:
             print_row(part, str(error).partition(" Looked for")[0] if optional else error)
             status |= not optional
     if status == 0:
+        # Python warns if a module that it runs as a program has been imported by its package.
+        from tenure._cli import fit
+
         for problem in fit.problems():
             print_row("Problem", problem)
             status = 1

@@ -83,7 +83,8 @@ def test_the_compilers_that_suit_the_machine_are_found_anywhere_on_the_path(mach
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"NVRTC       {major}." in done.stdout
     assert f"nvJitLink   {major}." in done.stdout
-    assert run_module("tenure._cli.fit", **machines[machine]).stdout == f"{major}\n"
+    done = run_module("tenure._cli.fit", **machines[machine])
+    assert (done.stdout, done.stderr) == (f"{major}\n", "")
 
 
 @pytest.mark.parametrize(
