@@ -55,6 +55,11 @@ def ready(rig, resource):
     return buffer
 
 
+def imported_virtual(rig):
+    resource = tenure.VirtualMemoryResource(0)
+    return tenure.Buffer.from_ipc_descriptor(resource, resource.allocate(4 * N).ipc_descriptor, stream=rig.a)
+
+
 def borrowed(rig):
     memory = ready(rig, rig.device)
     return tenure.Buffer.from_handle(memory.handle, memory.size, owner=Owner(memory))
@@ -188,6 +193,7 @@ KINDS = {
     "legacy managed buffer": Kind(
         lambda rig: tenure.LegacyManagedMemoryResource().allocate(4 * N), fill, "cuMemFree", parks=True
     ),
+    "imported virtual buffer": Kind(imported_virtual, fill, "cuMemRelease", parks=True),
     "virtual buffer": Kind(
         lambda rig: ready(rig, tenure.VirtualMemoryResource(0)), fill, "cuMemRelease", parks=True
     ),
