@@ -21,10 +21,10 @@ namespace {
 
 }  // namespace
 
-// The driver's share of a launch pushes ours out of the processor's caches, so the common case is kept in one
-// piece of code.
-[[gnu::hot, gnu::flatten]] void launch_with(const Stream& stream, const LaunchConfig& config,
-                                            const Kernel& kernel, std::span<const Argument> arguments) {
+// The driver's share of a launch pushes ours out of the processor's caches, so the common case is marked as
+// hot, which keeps its code together.
+[[gnu::hot]] void launch_with(const Stream& stream, const LaunchConfig& config, const Kernel& kernel,
+                              std::span<const Argument> arguments) {
   auto& code = peek<KernelImpl>(kernel);
   PackedArguments packed(code, arguments);
   NativeConfig native(config);
