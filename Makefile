@@ -15,7 +15,8 @@ JOBS = $(shell nproc)
 GTEST_SOURCE =
 CMAKE_ARGS =
 PYTEST_ARGS =
-STAGES = demo lint test mpi asan tsan free-threaded wheel-check
+STAGES = demo lint test test-batched mpi asan tsan free-threaded wheel-check
+TEST_TOOLS = hypothesis ml-dtypes numpy pytest pytest-timeout pytest-xdist
 CUDA12_TESTS = code/test_launch.py device/test_device.py graph/test_graph_executable.py memory/test_buffer.py \
   stream/test_stream.py
 
@@ -68,6 +69,10 @@ test-cpp: test-build
 test-python: $(call needs,test) build
 	@$(choose_driver); \
 	  $(built_python) -m pytest -q $$([ $$TENURE_DRIVER != sim ] || echo --numprocesses $(JOBS) --maxprocesses 8) $(PYTEST_ARGS)
+
+# Batching changes only the time, so the same tests pass with it.
+test-batched:
+	@TENURE_BATCH=1 $(MAKE) test-python PYTEST_ARGS="tests/python $(PYTEST_ARGS)"
 
 bench: $(call needs,test)
 	@$(configure) -B "$(build)" -DTENURE_BUILD_PYTHON=ON -DTENURE_BUILD_BENCH=ON
@@ -173,8 +178,9 @@ wheel-check: $(call needs,wheel)
 	$(python) -m venv "$(home)/venv"
 	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pip install -q "$(home)"/*.whl
 	@unset PYTHONPATH; cd / && "$(home)/venv/bin/tenure" demo "$(CURDIR)/LICENSE"
-	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pip install -q pytest pytest-timeout
-	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pytest -q tests/project/test_package.py
+	@unset PYTHONPATH; "$(home)/venv/bin/python" -m pip install -q --no-compile $(TEST_TOOLS) nvidia-nvvm
+	@unset PYTHONPATH; XDG_CACHE_HOME="$(home)/cache" "$(home)/venv/bin/python" -m pytest -q --numprocesses $(JOBS) \
+	  tests/project/test_package.py tests/python/code tests/python/compiler
 	@$(MAKE) cuda12-check WHEEL="$$(echo "$(home)"/*.whl)"
 
 # Installs WHEEL as the manual tells users of CUDA 12 to, and runs the tests of the main paths on the oldest driver.
@@ -186,7 +192,7 @@ cuda12-check:
 	rm -rf "$(home)"
 	$(python) -m venv "$(home)"
 	"$(home)/bin/python" -m pip install -q --no-deps "$(WHEEL)" cuda-pathfinder nvidia-cuda-nvrtc-cu12 nvidia-nvjitlink-cu12
-	"$(home)/bin/python" -m pip install -q --no-compile hypothesis numpy pytest pytest-timeout
+	"$(home)/bin/python" -m pip install -q --no-compile $(TEST_TOOLS)
 	"$(home)/bin/python" -m tenure info
 	"$(home)/bin/python" -m tenure demo LICENSE
-	"$(home)/bin/python" -m pytest -q $(addprefix tests/python/,$(CUDA12_TESTS))
+	"$(home)/bin/python" -m pytest -q --numprocesses $(JOBS) $(addprefix tests/python/,$(CUDA12_TESTS))
