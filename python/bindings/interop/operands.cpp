@@ -82,10 +82,24 @@ std::optional<Argument> Operands::borrow_from_cupy(nb::handle array) {
   return array_argument(address, *type);
 }
 
+// CuPy would order the streams itself if it were given our handle. But that is slow, and exposes the stream.
+std::optional<MemoryView> Operands::import_from_cupy(nb::handle array) {
+  ArrayConsumer unordered;
+  std::optional<MemoryView> view = import_array(array, unordered);
+  if (!view) return view;
+  const auto [kind, id] = view->residence();
+  const int device = kind == Residence::Kind::device ? id : *consumer_.device();
+  consumer_.follow(current_cupy_stream(device), device);
+  return view;
+}
+
 std::optional<StridedView> Operands::import(nb::handle object) {
   if (is_memory_view(object)) return nb::cast<const MemoryView&>(object);
   const DLPackExchangeAPI* producer = find_exchange(Py_TYPE(object.ptr()));
-  if (producer == nullptr) return import_array(object, consumer_);
+  if (producer == nullptr) {
+    const bool is_cupys = is_cupy_array(object) && consumer_.has_stream() && !consumer_.is_capturing();
+    return is_cupys ? import_from_cupy(object) : import_array(object, consumer_);
+  }
 
   StridedView view = import_exchanged(*producer, object);
   if (!consumer_.has_stream()) return view;

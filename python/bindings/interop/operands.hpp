@@ -7,15 +7,12 @@
 
 #include "base/function_ref.hpp"
 #include "bindings/base/errors.hpp"
+#include "bindings/interop/import.hpp"
 #include "bindings/interop/torch_tensors.hpp"
 #include "interop/consumer.hpp"
 #include "tenure/strided_view.hpp"
 
-struct DLPackExchangeAPI;
-
 namespace tenure::python {
-
-struct MemoryView;
 
 // Takes the arrays of one operation, each as a Buffer that owns the array, or as an address whose memory is
 // kept in another way. It has to last until the operation has been submitted.
@@ -48,6 +45,7 @@ class Operands {
 
   Buffer to_buffer(nb::handle object, const char* what, bool written);
   std::optional<StridedView> import(nb::handle object);
+  std::optional<MemoryView> import_from_cupy(nb::handle array);
   std::optional<Taken> take(nb::handle object);
   // Returns the buffer to give to the work, for a dense view.
   Buffer secure(nb::handle object, const Taken& taken);

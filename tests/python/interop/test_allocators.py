@@ -257,6 +257,20 @@ def test_a_launch_with_cupys_arrays_follows_cupys_stream(rig, cupy):
             assert rig.results() == {value}
 
 
+def test_a_copy_from_a_cupy_array_follows_cupys_stream_and_leaves_ours_batching(rig, cupy):
+    stream = rig.device.create_stream(options={"batch": True})
+    with cupy.cuda.Stream(non_blocking=True) as theirs:
+        for value, shut in enumerate(twice(rig)):
+            shut(theirs)
+            rig.result.copy_from(cupy.full(N, value, dtype="int32"), stream=stream)
+            assert value == 0 or not stream.record().is_done
+            rig.open()
+            stream.sync()
+            assert rig.results() == {value}
+    rig.launch(stream, "ignore", 0)
+    assert stream.batch_counters.direct_by_reason["stream"] == 0
+
+
 def test_a_launch_follows_what_a_batch_holds_back_on_cupys_stream(rig, cupy):
     with cupy.cuda.Stream(non_blocking=True) as theirs:
         array, wrapped = cupy.full(N, 0, dtype="int32"), rig.device.create_stream(theirs)
