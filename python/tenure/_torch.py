@@ -6,6 +6,8 @@ from typing import Any
 # Torch hands out this many streams of each priority in turn.
 POOL_SIZE = 32
 DEFAULT_POOL = (0, 0)
+# The versions whose C++ functions may be called. See Note [Torch's functions] in bindings/interop/torch_calls.hpp.
+KNOWN_VERSIONS = ("2.10.", "2.11.")
 
 
 def _torch() -> Any:
@@ -14,6 +16,15 @@ def _torch() -> Any:
 
 def allocator_backend() -> str:
     return str(_torch().cuda.get_allocator_backend())
+
+
+def known_tensor_base(tensor: object) -> type | None:
+    """The class in C of torch's tensors, if `tensor` is one and torch's version is known."""
+    torch: Any = sys.modules.get("torch")
+    if not str(getattr(torch, "__version__", "")).startswith(KNOWN_VERSIONS):
+        return None
+    base: type = torch._C.TensorBase
+    return base if issubclass(type(tensor), base) else None
 
 
 def stream_object(handle: int, device: int) -> object:

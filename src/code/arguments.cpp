@@ -34,7 +34,8 @@ bool convert_common(const Argument& argument, const Parameter& parameter, std::u
   bits = argument.integer;
   if (argument.kind == Kind::address) return takes_address(parameter);
   if (argument.kind != Kind::floating) {
-    return argument.kind <= Kind::unsigned_integer && parameter.kind == ParameterKind::integer &&
+    return argument.kind <= Kind::unsigned_integer &&
+           (parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::pointer) &&
            (parameter.size == 8 ? bits >> 63 == 0 : parameter.size == 4 && bits >> 31 == 0);
   }
   if (parameter.kind != ParameterKind::floating) return false;

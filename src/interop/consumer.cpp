@@ -18,18 +18,41 @@ bool is_in_capture(const StreamImpl& stream) {
   return stream.timeline().is_capturing();
 }
 
-// The driver knows nothing of what a batch of ours is holding back on another library's stream.
-bool has_held_work(CUstream stream, int device) {
-  return HeldWork::get() != nullptr && !is_default(stream) &&
-         named_stream(stream, device)->timeline().has_held_work();
-}
-
 // Any failure is left for the ordinary wait to report.
-bool is_idle(CUstream stream, ContextState& context) {
-  const DriverScope scope(&context);
+bool is_idle(CUstream stream, int device) {
+  // The driver knows nothing of what a batch of ours is holding back there.
+  if (!is_default(stream) && named_stream(stream, device)->timeline().has_held_work()) return false;
+  const DriverScope scope(&ContextState::on_device(device));
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return cu::StreamIsCapturing.attempt(stream, &status) == CUDA_SUCCESS &&
          status == CU_STREAM_CAPTURE_STATUS_NONE && cu::StreamQuery.attempt(stream) == CUDA_SUCCESS;
+}
+
+// Does what Stream::wait() does, without making an Event. If `source` is capturing, it orders nothing and
+// returns false, since the wait would draw `waiter` into the capture.
+bool make_wait(StreamImpl& waiter, StreamImpl& source) {
+  ContextState& context = *source.context();
+  const GilRelease gil_release;
+  CUevent event = context.spare_event();
+  if (event == nullptr) {
+    const DriverScope scope(&context);
+    event = context.take_event();
+  }
+  const auto give_back = [&] {
+    if (context.offer_event(event)) return;
+    const DriverScope scope(&context);
+    context.return_event(event);
+  };
+  bool is_captured = false;
+  try {
+    is_captured = source.queue().submit({op::Record{event}}).outcome == Receipt::Outcome::captured;
+    if (!is_captured) waiter.queue().submit({op::Wait{event}});
+  } catch (...) {
+    give_back();
+    throw;
+  }
+  give_back();
+  return !is_captured;
 }
 
 }  // namespace
@@ -69,6 +92,7 @@ bool ArrayConsumer::may_borrow(CUstream producer) {
 }
 
 void ArrayConsumer::wait_for(CUstream producer, int device) {
+  const GilRelease gil_release;
   const auto source = named_stream(producer, device);
   if (source->id() == target().id() && source->context() == target().context()) return;
   const bool is_legacy = source->has_handle(CU_STREAM_LEGACY);
@@ -79,7 +103,7 @@ void ArrayConsumer::wait_for(CUstream producer, int device) {
         "cannot wait for an array's producer on the legacy default stream while a blocking stream is "
         "capturing");
   }
-  stream_->wait(alias_of(*source));
+  if (is_capturing() || !make_wait(target(), *source)) stream_->wait(alias_of(*source));
 }
 
 std::optional<CUstream> ArrayConsumer::handle_for_producer() {
@@ -119,8 +143,8 @@ bool ArrayConsumer::is_on(CUstream producer, int device) {
 
 void ArrayConsumer::follow(CUstream producer, int device) {
   if (producer == followed_ && device == followed_device_) return;
-  if (!is_on(producer, device) &&
-      (has_held_work(producer, device) || !is_idle(producer, ContextState::on_device(device))))
+  // To wait for an idle stream costs less than to ask whether it is idle, unless the wait cuts a batch short.
+  if (!is_on(producer, device) && !(target().timeline().has_held_work() && is_idle(producer, device)))
     wait_for(producer, device);
   followed_ = producer;
   followed_device_ = device;
@@ -164,7 +188,7 @@ void ArrayConsumer::finish() noexcept {
       for (Resource* array : held_) array->stamp({&timeline, timeline.numbered()});
     }
     if (issues_at_once_) (void)target_->queue().flushed();
-    if (proxy_ != nullptr) update_proxy(*proxy_, *target_);
+    if (proxy_ != nullptr) make_wait(*proxy_, *target_);
   } catch (...) {
     // Where the operation itself has failed, its exception says why.
     if (std::uncaught_exceptions() == 0)

@@ -46,7 +46,7 @@ class ArrayConsumer {
   std::optional<std::uint64_t> foreign_capture_id();
   // Returns true if the work goes to the stream that a producer means by that handle on `device`.
   bool is_on(CUstream producer, int device);
-  // Does what wait_for() does, but only once for each stream, and without an event if that stream is idle.
+  // Does what wait_for() does, but only once for each stream. An idle one does not interrupt a batch.
   void follow(CUstream producer, int device);
 
   // These two keep an array's memory until the work has ended, which must not be captured. The first returns

@@ -39,28 +39,4 @@ StreamImpl& proxy_of(StreamImpl& stream) {
   return proxy;
 }
 
-void update_proxy(StreamImpl& proxy, StreamImpl& stream) {
-  ContextState& context = *stream.context();
-  const GilRelease gil_release;
-  CUevent event = context.spare_event();
-  if (event == nullptr) {
-    const DriverScope scope(&context);
-    event = context.take_event();
-  }
-  const auto give_back = [&] {
-    if (context.offer_event(event)) return;
-    const DriverScope scope(&context);
-    context.return_event(event);
-  };
-  try {
-    // A wait for a captured record would draw the proxy into the capture.
-    if (stream.queue().submit({op::Record{event}}).outcome != Receipt::Outcome::captured)
-      proxy.queue().submit({op::Wait{event}});
-  } catch (...) {
-    give_back();
-    throw;
-  }
-  give_back();
-}
-
 }  // namespace tenure::detail

@@ -10,7 +10,5 @@ namespace tenure::detail {
 
 // Returns the proxy of a resolved stream. Proxies are reused as timelines are, which bounds their number.
 StreamImpl& proxy_of(StreamImpl& stream);
-// Makes the proxy wait for all that has been submitted to the stream.
-void update_proxy(StreamImpl& proxy, StreamImpl& stream);
 
 }  // namespace tenure::detail

@@ -45,8 +45,8 @@ class AddressMap {
     bool any_live = false;
     bool any_dead = false;
     const std::lock_guard lock(mutex_);
-    for (const Group& group : groups_) {
-      if (group.entries.empty()) continue;
+    for (std::uint32_t left = occupied_; left != 0; left &= left - 1) {
+      const Group& group = groups_[std::countr_zero(left)];
       for (auto entry = group.entries.lower_bound({address + 1, nullptr}); entry != group.entries.begin();) {
         --entry;
         const auto [start, buffer] = entry->first;
@@ -83,6 +83,7 @@ class AddressMap {
     if (buffer.mapped_at != buffer.address || buffer.mapped_group != index) erase(buffer);
     Group& group = groups_[index];
     group.entries.insert_or_assign({buffer.address, &buffer}, Entry{buffer.size, false});
+    occupied_ |= 1U << index;
     group.largest = std::max(group.largest, buffer.size);
     buffer.mapped_at = buffer.address;
     buffer.mapped_group = index;
@@ -92,10 +93,13 @@ class AddressMap {
   }
 
   void erase(BufferImpl& buffer) noexcept {
-    groups_[buffer.mapped_group].entries.erase({std::exchange(buffer.mapped_at, 0), &buffer});
+    auto& entries = groups_[buffer.mapped_group].entries;
+    entries.erase({std::exchange(buffer.mapped_at, 0), &buffer});
+    if (entries.empty()) occupied_ &= ~(1U << buffer.mapped_group);
   }
 
   std::mutex mutex_;
+  std::uint32_t occupied_ = 0;  // A bit for each group that has entries.
   std::array<Group, 17> groups_;
 };
 

@@ -203,7 +203,7 @@ void accept_as_argument(nb::handle type, Argument (*convert)(nb::handle, Operand
       *argument = untyped(PyFloat_AS_DOUBLE(object));
     } else if (const auto integer = type == &PyLong_Type ? from_int(object) : std::nullopt) {
       *argument = *integer;
-    } else if (const auto array = arrays_.borrow(object)) {
+    } else if (const auto array = arrays_.borrow(object, !code.types.empty())) {
       *argument = *array;
     } else {
       *argument = from_other(code, argument - arguments_.data(), object, arrays_);

@@ -20,9 +20,10 @@ constinit Attribute g_size("size");
 
 }  // namespace
 
-CUdeviceptr plain_cupy_address(nb::handle array, int device) {
+nb::object cupy_pointer(nb::handle array) { return g_data.of(array); }
+
+CUdeviceptr plain_cupy_address(nb::handle array, nb::handle pointer, int device) {
   if (g_c_contiguous.of(array).ptr() != Py_True && g_f_contiguous.of(array).ptr() != Py_True) return 0;
-  const nb::object pointer = g_data.of(array);
   return nb::cast<int>(g_device_id.of(pointer)) == device ? nb::cast<CUdeviceptr>(g_ptr.of(pointer)) : 0;
 }
 
@@ -41,8 +42,8 @@ std::optional<DataType> plain_cupy_type(nb::handle array) {
   }
 }
 
-void hold_cupy_memory(nb::handle array, detail::ArrayConsumer& consumer) {
-  const nb::object memory = g_mem.of(g_data.of(array));
+void hold_cupy_memory(nb::handle pointer, detail::ArrayConsumer& consumer) {
+  const nb::object memory = g_mem.of(pointer);
   if (!consumer.hold_again(memory.ptr()))
     consumer.hold(array_owner(memory, to_size(g_size.of(memory), "the size of an array's memory")));
 }

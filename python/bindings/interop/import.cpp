@@ -11,6 +11,7 @@
 #include "bindings/base/convert.hpp"
 #include "bindings/base/quick.hpp"
 #include "bindings/interop/dtype.hpp"
+#include "bindings/interop/torch_calls.hpp"
 #include "bindings/interop/torch_tensors.hpp"
 #include "bindings/lifetime/collector.hpp"
 #include "interop/dlpack.hpp"
@@ -207,8 +208,7 @@ void refuse_lazy_conjugate(nb::handle object) {
 }
 
 void refuse_lazy_negation(nb::handle tensor) {
-  static constinit Attribute is_neg("is_neg");
-  if (is_neg.call(tensor).ptr() == Py_True) [[unlikely]]
+  if (is_lazily_negated(tensor)) [[unlikely]]
     throw std::invalid_argument(
         "this tensor's memory does not hold its negated values; call resolve_neg() on it");
 }

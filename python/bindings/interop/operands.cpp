@@ -39,11 +39,11 @@ bool Operands::may_borrow_from(const DLPackExchangeAPI& producer, int device) {
   return *may_borrow_;
 }
 
-std::optional<Argument> Operands::borrow(nb::handle object) {
+std::optional<Argument> Operands::borrow(nb::handle object, bool needs_type) {
   if (!consumer_.has_stream()) return std::nullopt;
   if (const DLPackExchangeAPI* producer = known_exchange(Py_TYPE(object.ptr())))
     return borrow_exchanged(*producer, object);
-  return is_cupy_array(object) ? borrow_from_cupy(object) : std::nullopt;
+  return is_cupy_array(object) ? borrow_from_cupy(object, needs_type) : std::nullopt;
 }
 
 std::optional<Argument> Operands::borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object) {
@@ -62,7 +62,7 @@ std::optional<Argument> Operands::borrow_exchanged(const DLPackExchangeAPI& prod
     if (!torch_.protect(object, {address, device}, current, consumer_)) return std::nullopt;
     consumer_.follow(current, device);
   } else if (is_cupy_array(object)) {
-    return borrow_from_cupy(object);
+    return borrow_from_cupy(object, true);
   } else if (!may_borrow_from(producer, device)) {
     return std::nullopt;
   }
@@ -72,12 +72,13 @@ std::optional<Argument> Operands::borrow_exchanged(const DLPackExchangeAPI& prod
       address, {static_cast<DataType::Code>(tensor.dtype.code), tensor.dtype.bits, tensor.dtype.lanes});
 }
 
-std::optional<Argument> Operands::borrow_from_cupy(nb::handle array) {
+std::optional<Argument> Operands::borrow_from_cupy(nb::handle array, bool needs_type) {
   const int device = *consumer_.device();
-  const CUdeviceptr address = plain_cupy_address(array, device);
-  const std::optional<DataType> type = plain_cupy_type(array);
+  const nb::object pointer = cupy_pointer(array);
+  const CUdeviceptr address = plain_cupy_address(array, pointer, device);
+  const std::optional<DataType> type = needs_type ? plain_cupy_type(array) : DataType{.bits = 0};
   if (address == 0 || !type || consumer_.is_capturing()) return std::nullopt;
-  hold_cupy_memory(array, consumer_);
+  hold_cupy_memory(pointer, consumer_);
   if (!std::exchange(follows_cupy_, true)) consumer_.follow(current_cupy_stream(device), device);
   return array_argument(address, *type);
 }
@@ -150,9 +151,9 @@ Buffer Operands::secure(nb::handle object, const Taken& taken) {
   } else if (is_torch_tensor(object)) {
     if (protect_tensor(object, taken.view)) return without_owner();
   } else if (is_cupy_array(object) && !consumer_.is_capturing()) {
-    hold_cupy_memory(object, consumer_);
+    hold_cupy_memory(cupy_pointer(object), consumer_);
     return without_owner();
-  } else if (borrow(object)) {
+  } else if (borrow(object, false)) {
     return without_owner();
   }
   if (memory.size() >= kSmallestCountedArray && !consumer_.is_capturing()) {

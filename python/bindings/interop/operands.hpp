@@ -31,8 +31,9 @@ class Operands {
   // is not an array. `takes` describes the parameter in errors.
   std::optional<Argument> argument(nb::handle object, detail::FunctionRef<std::string()> takes,
                                    bool allows_gaps);
-  // Returns the array as an argument if it needs no Buffer and its type has been seen before.
-  std::optional<Argument> borrow(nb::handle object);
+  // Returns the array as an argument if it needs no Buffer and its type has been seen before. Without
+  // `needs_type`, the argument may lack its element type.
+  std::optional<Argument> borrow(nb::handle object, bool needs_type);
   // For work that takes a StridedMemoryView's buffer as it is. It protects the memory of a viewed tensor.
   void protect(const MemoryView& view);
   void hold(Handle handle) { held_.push_back(std::move(handle)); }
@@ -51,7 +52,7 @@ class Operands {
   Buffer secure(nb::handle object, const Taken& taken);
   bool protect_tensor(nb::handle tensor, const StridedView& view);
   std::optional<Argument> borrow_exchanged(const DLPackExchangeAPI& producer, nb::handle object);
-  std::optional<Argument> borrow_from_cupy(nb::handle array);
+  std::optional<Argument> borrow_from_cupy(nb::handle array, bool needs_type);
   CUstream current_stream_of(const DLPackExchangeAPI& producer, int device);
   bool may_borrow_from(const DLPackExchangeAPI& producer, int device);
 

@@ -20,7 +20,6 @@ using namespace detail;
 constinit Attribute g_untyped_storage("untyped_storage");
 constinit Attribute g_resizable("resizable");
 constinit Attribute g_nbytes("nbytes");
-constinit Attribute g_record_stream("record_stream");
 
 enum class Backend : std::uint8_t {
   unknown,
@@ -43,21 +42,37 @@ Backend backend() {
 }
 
 // Torch's objects for streams that are never destroyed. They are never released either.
-struct StreamObjects {
-  std::mutex mutex;
-  std::map<std::pair<CUstream, int>, PyObject*> by_handle_and_device;
+class StreamObjects {
+ public:
+  const TorchStream* find(CUstream handle, int device) {
+    const std::lock_guard lock(mutex_);
+    const auto known = streams_.find({handle, device});
+    return known != streams_.end() ? &known->second : nullptr;
+  }
+
+  const TorchStream& get(CUstream handle, int device) {
+    if (const TorchStream* known = find(handle, device)) return *known;
+    const auto number = handle == CU_STREAM_LEGACY ? 0 : reinterpret_cast<std::uintptr_t>(handle);
+    const nb::handle object = import_from("tenure._torch", "stream_object")(number, device).release();
+    const TorchStream stream{object, nb::cast<std::int64_t>(object.attr("stream_id")), device};
+    const std::lock_guard lock(mutex_);
+    return streams_.try_emplace({handle, device}, stream).first->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<CUstream, int>, TorchStream> streams_;
 };
 
-nb::handle stream_object(CUstream handle, int device) {
+// Returns the stream that torch's allocator has to wait for, for the consumer's work.
+const TorchStream& stream_to_record(CUstream current, ArrayConsumer& consumer) {
   auto& objects = immortal<StreamObjects>();
-  {
-    const std::lock_guard lock(objects.mutex);
-    if (PyObject* known = objects.by_handle_and_device[{handle, device}]) return known;
-  }
-  const auto number = handle == CU_STREAM_LEGACY ? 0 : reinterpret_cast<std::uintptr_t>(handle);
-  PyObject* object = import_from("tenure._torch", "stream_object")(number, device).release().ptr();
-  const std::lock_guard lock(objects.mutex);
-  return objects.by_handle_and_device[{handle, device}] = object;
+  const int device = *consumer.device();
+  if (!consumer.is_on(current, device)) return objects.get(consumer.lasting_stream(false), device);
+  consumer.issue_at_once();
+  if (const TorchStream* known = objects.find(current, device)) return *known;
+  const bool lasts = current == CU_STREAM_LEGACY || is_torchs_own_stream(current, device);
+  return objects.get(lasts ? current : consumer.lasting_stream(true), device);
 }
 
 // The segments of torch's allocator during one capture, in which it frees none.
@@ -115,14 +130,8 @@ bool TorchTensors::protect(nb::handle tensor, Place place, CUstream current, Arr
     return true;
   }
 
-  if (!stream_.is_valid()) {
-    const int device = *consumer.device();
-    const bool is_current = consumer.is_on(current, device);
-    if (is_current) consumer.issue_at_once();
-    const bool lasts = is_current && (current == CU_STREAM_LEGACY || is_torchs_own_stream(current, device));
-    stream_ = stream_object(lasts ? current : consumer.lasting_stream(is_current), device);
-  }
-  g_record_stream.call(tensor, stream_);
+  if (stream_ == nullptr) stream_ = &stream_to_record(current, consumer);
+  record_stream(tensor, *stream_);
   return true;
 }
 

@@ -8,6 +8,7 @@
 
 #include "bindings/base/errors.hpp"
 #include "bindings/interop/attributes.hpp"
+#include "bindings/interop/torch_calls.hpp"
 #include "interop/consumer.hpp"
 
 namespace tenure::python {
@@ -30,7 +31,7 @@ class TorchTensors {
   bool protect(nb::handle tensor, Place place, CUstream current, detail::ArrayConsumer& consumer);
 
  private:
-  nb::handle stream_;  // What record_stream() is given. It lasts for good.
+  const TorchStream* stream_ = nullptr;  // What record_stream() is given. It lasts for good.
 };
 
 }  // namespace tenure::python

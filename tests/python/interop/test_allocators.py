@@ -248,10 +248,11 @@ def test_a_cupy_array_outlasts_our_work_whichever_stream_allocated_it(rig, cupy,
 
 def test_a_launch_with_cupys_arrays_follows_cupys_stream(rig, cupy):
     with cupy.cuda.Stream(non_blocking=True) as theirs:
-        for value, shut in enumerate(twice(rig)):
+        # CuPy fills with zeros without its kernel, which the first round has to load.
+        for value, shut in enumerate(twice(rig), 1):
             shut(theirs)
             rig.launch(rig.b, "copy", rig.result, cupy.full(N, value, dtype="int32"))
-            assert value == 0 or not rig.b.record().is_done
+            assert value == 1 or not rig.b.record().is_done
             rig.open()
             rig.b.sync()
             assert rig.results() == {value}
@@ -260,10 +261,10 @@ def test_a_launch_with_cupys_arrays_follows_cupys_stream(rig, cupy):
 def test_a_copy_from_a_cupy_array_follows_cupys_stream_and_leaves_ours_batching(rig, cupy):
     stream = rig.device.create_stream(options={"batch": True})
     with cupy.cuda.Stream(non_blocking=True) as theirs:
-        for value, shut in enumerate(twice(rig)):
+        for value, shut in enumerate(twice(rig), 1):
             shut(theirs)
             rig.result.copy_from(cupy.full(N, value, dtype="int32"), stream=stream)
-            assert value == 0 or not stream.record().is_done
+            assert value == 1 or not stream.record().is_done
             rig.open()
             stream.sync()
             assert rig.results() == {value}
@@ -297,14 +298,13 @@ def test_a_cupy_array_outlasts_work_on_the_per_thread_stream(rig, cupy):
         rig.device.sync()
 
 
-@pytest.mark.unbatched
-def test_a_launch_waits_for_no_event_while_cupys_stream_is_idle(rig, cupy):
+def test_launches_with_cupys_arrays_are_batched_while_cupys_stream_is_idle(rig, cupy):
     arrays = [cupy.full(N, value, dtype="int32") for value in range(4)]
     rig.device.sync()
-    with count_calls() as calls:
-        for step in range(8):
+    with rig.b.batch():
+        for step in range(200):
             rig.launch(rig.b, "copy", arrays[step % 4], arrays[(step + 1) % 4])
-    assert (calls["cuLaunchKernelEx"], calls["cuStreamWaitEvent"]) == (8, 0)
+    assert rig.b.batch_counters.batched > 0
 
 
 @pytest.mark.sim

@@ -5,7 +5,9 @@ import collections
 import pytest
 
 import tenure
+from libraries import tensor_of
 from support import compiled
+from tenure._torch import KNOWN_VERSIONS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore", "error::tenure.CUDAWarning")]
 MEBIBYTE = 1 << 20
@@ -54,6 +56,23 @@ def test_a_launch_changes_nothing_that_autograd_sees(torch, multiply):
     assert (weights._version, set(weights.grad.tolist())) == (0, {6})
 
 
+def test_a_launch_goes_past_the_dispatcher_of_a_known_torch(rig, torch):
+    if not torch.__version__.startswith(KNOWN_VERSIONS):
+        pytest.skip("needs a version of torch whose C++ functions are known")
+    called, tensor = [], tensor_of(torch, 7)
+    assert rig.read(tensor) == {7}
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            called.append(function.__name__)
+            return function(*arguments, **(keywords or {}))
+
+    with Watch():
+        assert rig.read(tensor) == {7}
+        tensor.is_neg()
+    assert (called.count("is_neg"), called.count("record_stream")) == (1, 0)
+
+
 def test_a_captured_chain_takes_no_more_memory_than_torchs_own(torch, multiply):
     ones = torch.ones(16 * MEBIBYTE, device="cuda")
     multiply(ones, ones)
@@ -85,7 +104,7 @@ def test_torch_compile_replays_it_in_inference_and_in_training(torch, multiply, 
         lambda *inputs: model(multiply, *inputs), fullgraph=fullgraph, mode="reduce-overhead"
     )
     weights = torch.nn.Parameter(torch.linspace(0, 2, 1000, device="cuda"))
-    with torch._inductor.config.patch(compile_threads=1, force_disable_caches=True):
+    with torch._inductor.config.patch(compile_threads=1):
         for training in (False, True):
             for step in range(6):
                 calls.clear()
