@@ -6,7 +6,7 @@ from typing import Any
 # Torch hands out this many streams of each priority in turn.
 POOL_SIZE = 32
 DEFAULT_POOL = (0, 0)
-# The versions whose C++ functions may be called. See Note [Torch's functions] in bindings/interop/torch_calls.hpp.
+# The versions whose C++ functions may be called. See Note [Torch's functions] in torch_calls.hpp.
 KNOWN_VERSIONS = ("2.10.", "2.11.")
 
 

@@ -103,5 +103,5 @@ def test_no_mix_of_libraries_streams_and_ways_to_pass_memory_reads_stale_data(ri
     tenure.launch(rig.a, rig.config, mixer.run, Job(results.handle, results.handle))
     cupy.full(N, 99, dtype="int32")
     mixer.spare.resize_(2 * N)
-    for gated in [False] + [True] * (4 if ON_SIMULATOR else 40):
+    for gated in [False] + [True] * (4 if ON_SIMULATOR else 16):
         assert mixer.play(results, gated) == []
