@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,8 @@ class CoreBackend:
         return int(self.stream.handle)
 
     def launcher(self, name: str, grid: tuple[int, ...], block: int) -> Callable[..., None]:
-        launch, stream, kernel = self.api.launch, self.stream, self.code.get_kernel(name)
         config = self.api.LaunchConfig(grid=grid, block=block)
-        return lambda *arguments: launch(stream, config, kernel, *arguments)
+        return partial(self.api.launch, self.stream, config, self.code.get_kernel(name))
 
     def empty(self, floats: int) -> Any:
         return self.resource.allocate(4 * floats, stream=self.allocation_stream)

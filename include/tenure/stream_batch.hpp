@@ -35,7 +35,7 @@ struct BatchCounters {
     std::uint64_t stream = 0;         // The stream is exposed, blocking or a default one.
     std::uint64_t unsuitable = 0;     // A graph cannot stand in for it, as for a cooperative launch.
     std::uint64_t first_of_kind = 0;  // The driver had not yet accepted a launch like it.
-    std::uint64_t too_few = 0;        // Something needed the held work before there was enough for a graph.
+    std::uint64_t too_few = 0;        // Something needed the held work when there was only this operation.
     std::uint64_t no_graph = 0;  // Nothing like its sequence had recurred, or there was no room for a graph.
     std::uint64_t refused = 0;   // The driver refused the graph, or a change to it.
   };

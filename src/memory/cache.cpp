@@ -1,6 +1,7 @@
 #include "memory/cache.hpp"
 
 #include <cstdlib>
+#include <functional>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -220,13 +221,16 @@ bool Cache::try_put(Resource& resource, CacheKey key, std::uint64_t last_use,
 
 Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most) const noexcept {
   if (!is_reuse_enabled()) return {};
-  // Among our own, the newest block is the likeliest to be in the device's cache.
+  // Among our own, the newest blocks are the likeliest to be in the device's cache. A fixed order among those
+  // gives each round of a loop the same addresses, so that batching has fewer nodes to patch.
   const auto pick_own = [&](const auto& bin) -> Entry* {
+    Entry* first = nullptr;
     Entry* entry = bin.newest();
     for (int tries = kMaxTries; entry != nullptr && tries > 0; --tries, entry = bin.older_than(*entry)) {
-      if (entry->fits(least, most)) return entry;
+      if ((first == nullptr || std::less()(entry->resource, first->resource)) && entry->fits(least, most))
+        first = entry;
     }
-    return nullptr;
+    return first;
   };
   // Among other streams', the oldest is the likeliest to be done with.
   const auto pick_other = [&](const auto& bin) -> Entry* {

@@ -13,8 +13,10 @@ namespace {
 using Result = BatchGraphs::Result;
 using Verdict = BatchAdmission::Verdict;
 
-// Fewer steps than this gain next to nothing from a graph.
-constexpr std::size_t kShortestChain = 4;
+// One step gains nothing from a graph.
+constexpr std::size_t kShortestChain = 2;
+// Shorter sequences than this recur by chance, and a chain for each would not repay its building.
+constexpr std::size_t kShortestOwnChain = 4;
 
 constinit std::atomic<std::uint64_t> g_code_epoch{0};
 
@@ -84,14 +86,25 @@ void Batch::hold(const Operation& operation) {
   numbers_[count_++] = timeline_.numbered();
   mark_held();
   if (count_ == 1) BatchTimer::get().note_held();
+  ++burst_;
   if (count_ < next_chain_) return;
   issue_first(count_ == kLongestChain ? choose_cut() : count_);
-  next_chain_ = std::min(2 * next_chain_, kLongestChain);
+  grow_chains();
 }
 
 void Batch::issue_all() noexcept {
   issue_first(count_);
+  if (burst_ > kFirstChain) last_burst_ = burst_;
+  burst_ = 0;
   next_chain_ = kFirstChain;
+}
+
+// The device idles unless the host fills a chain in the time that the one before runs, and a wait begins only
+// when the last is full. So chains grow slowly through a burst like the last one. Past its end nothing is
+// known, and what counts is to reach the length at which a loop's chains recur.
+void Batch::grow_chains() noexcept {
+  const std::size_t growth = burst_ < last_burst_ ? std::max<std::size_t>(2, next_chain_ / 5) : next_chain_;
+  next_chain_ = std::min(next_chain_ + growth, kLongestChain);
 }
 
 // A cut after a fixed count would fall elsewhere in each round of a loop, and so need a chain for each phase.
@@ -134,7 +147,8 @@ void Batch::issue_run(std::span<const BatchStep> steps) noexcept {
   } catch (const std::exception&) {
     return issue_directly(steps, counters_.direct.refused);
   }
-  const Result whole = graphs_.launch(key_of(steps), steps, stream_);
+  const Result whole =
+      steps.size() < kShortestOwnChain ? Result::no_graph : graphs_.launch(key_of(steps), steps, stream_);
   if (whole == Result::launched) return;
   if (whole == Result::refused) return issue_directly(steps, counters_.direct.refused);
   while (!steps.empty()) {
@@ -198,6 +212,7 @@ void Batch::forget_graphs_if_unused() noexcept {
 }
 
 void Batch::forget_graphs() noexcept {
+  last_burst_ = 0;
   if (counters_.cached_nodes == 0) return graphs_.clear();
   const CleanupScope cleanup;
   std::optional<DriverScope> scope;

@@ -50,10 +50,11 @@ class Batch {
  private:
   // The device may be idle once all has been issued. So the next chain is short, and each runs while the host
   // fills a longer one.
-  static constexpr std::size_t kFirstChain = 8;
+  static constexpr std::size_t kFirstChain = 4;
   static constexpr std::size_t kLongestChain = 64;
 
   void forget_changed_code() noexcept;
+  void grow_chains() noexcept;
   std::size_t choose_cut() const noexcept;
   void issue_first(std::size_t count) noexcept;
   void issue_run(std::span<const BatchStep> steps) noexcept;
@@ -70,6 +71,8 @@ class Batch {
   std::uint64_t admitted_memory_ = 0;  // What admit() has found for hold(). See BatchStep::assign().
   bool has_used_graphs_ = false;
   std::size_t next_chain_ = kFirstChain;  // How many steps are held before some are issued.
+  std::size_t burst_ = 0;                 // How many steps have been held since all were last issued.
+  std::size_t last_burst_ = 0;            // The length of the last burst that had several chains.
 
   // The first count_ of each are held. The steps past those keep their memory for reuse.
   std::size_t count_ = 0;

@@ -9,6 +9,8 @@ namespace {
 
 // The limit for all streams together. A node takes about 3.4 KB of device memory.
 constexpr std::size_t kMaxNodes = 16384;
+// The limit for one stream, since a graph takes tens of KB on the host, however short it is.
+constexpr std::size_t kMaxChains = 512;
 // A chain makes room for a new one only after this many steps have passed it by. A loop that is too long for
 // the cache then keeps some chains, instead of building each anew in every round.
 constexpr std::uint64_t kStaleAfter = 8 * kMaxNodes;
@@ -74,7 +76,7 @@ bool BatchGraphs::has_recurred(std::uint64_t key) {
 
 // Streams that build at the same moment can pass the limit by one chain each.
 bool BatchGraphs::make_room(std::size_t nodes) noexcept {
-  while (g_nodes.load() + nodes > kMaxNodes) {
+  while (g_nodes.load() + nodes > kMaxNodes || chains_.size() >= kMaxChains) {
     if (chains_.empty() || clock_ - chains_.back().last_used < kStaleAfter) return false;
     destroy(std::prev(chains_.end()));
   }

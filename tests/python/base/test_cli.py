@@ -235,3 +235,14 @@ def test_the_options_of_run_combine_and_keep_the_users_sitecustomize(tmp_path):
         tmp_path, ["--sim", "--leaks", "--as-cuda-core"], script, PYTHONPATH=path, **NO_GPU
     )
     assert (status, output) == (0, "True True 0\nTrue\n"), errors
+
+
+def test_run_can_make_the_programs_streams_batch(tmp_path):
+    script = """
+        import tenure
+        stream = tenure.Device().create_stream()
+        tenure.Device().allocate(4, stream=stream).fill(0, stream=stream)
+        stream.sync()
+        print(stream.batch_counters.direct)
+    """
+    assert run_script(tmp_path, ["--batch"], script, TENURE_BATCH="0") == (0, "1\n", "")

@@ -187,11 +187,12 @@ def test_fills_device_copies_allocations_and_drops_do_not_break_a_batch(rig):
         rig.launch(stream, "fill", temporary, value)
         kept.copy_from(temporary, stream=stream)
 
+    kept_aside = rig.device.allocate(4 * N, stream=stream)
     step(0)
     stream.flush()
     with count_calls() as calls:
         step(1)
-        step(2)
+        del kept_aside
     assert [name for name in calls if re.search("Launch|Memset|Memcpy|Free|Event", name)] == []
     for value in range(300):
         step(value)
@@ -412,6 +413,18 @@ def test_batched_kernels_stay_on_their_green_contexts_part(rig):
     stream.sync()
     assert stream.batch_counters.batched > 0
     assert 0 < sum(host(rig.result)) <= stream.resources.sm.sm_count
+
+
+def test_a_loop_with_temporaries_gets_the_same_addresses_in_each_round(rig):
+    def addresses():
+        found, live = [], {}
+        for slot in [0, 1, 2, 0, 3, 1, 0, 2]:
+            live[slot] = rig.device.allocate(4 * N, stream=rig.b)
+            found.append(live[slot].handle)
+        return found
+
+    addresses()
+    assert addresses() == addresses() == addresses()
 
 
 def test_ever_new_sequences_leave_the_remembered_graphs_bounded(rig):

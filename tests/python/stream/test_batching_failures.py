@@ -83,15 +83,19 @@ def test_launches_that_follow_a_fault_raise_it_and_it_names_the_kernel():
         from support import Rig
 
         rig = Rig()
-        try:
-            with rig.a.batch():
-                rig.launch(rig.a, "fault")
-                for _ in range(1_000_000):
-                    rig.launch(rig.a, "fill", rig.result, 1)
-        except tenure.CUDAError as error:
-            print("'fault'" in str(error))
+        with rig.a.batch():
+            rig.launch(rig.a, "fill", rig.result, 1)
+            rig.launch(rig.a, "fault")
+            for launches in (0, 10):
+                try:
+                    for _ in range(launches):
+                        rig.launch(rig.a, "fill", rig.result, 1)
+                    if not launches:
+                        rig.a.sync()
+                except tenure.CUDAError as error:
+                    print(error.call == "cuLaunchKernelEx", "'fault'" in str(error))
     """)
-    assert (result.stdout, result.stderr) == ("True\n", "")
+    assert (result.stdout, result.stderr) == ("False True\nTrue True\n", "")
 
 
 def test_a_forked_child_leaves_held_work_to_its_parent():
