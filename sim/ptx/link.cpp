@@ -51,7 +51,7 @@ void lay_out_shared(const Program& program, Kernel& kernel, KernelInfo& info) {
 
   std::size_t end = kReservedShared;
   std::size_t dynamic_alignment = 1;
-  std::vector<bool>& gaps = kernel.shared_gaps;
+  std::vector<std::uint8_t>& gaps = kernel.shared_gaps;
   gaps.resize(kReservedShared);
   for (std::uint32_t index : used) {
     const SharedVariable& variable = program.shared_variables[index];

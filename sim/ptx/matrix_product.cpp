@@ -37,6 +37,13 @@ Number split(Type type, Word value) {
           std::max(biased, 1) - static_cast<int>(one(type) >> width)};
 }
 
+Number normalized(Number number) {
+  if (!number.finite || number.significand == 0) return number;
+  const int shift =
+      24 - static_cast<int>(std::bit_width(static_cast<std::uint32_t>(std::abs(number.significand))));
+  return {number.significand * (1 << shift), number.exponent - shift};
+}
+
 // Any finite number does for another in a sum that has an infinity or a NaN.
 double stand_in(const Number& number) {
   return number.finite ? number.significand : number.significand * HUGE_VAL;
@@ -66,7 +73,10 @@ Word fused_sum(const Number* a, const Number* b, unsigned count, const Number& c
     sum += align(std::int64_t{a[i].significand} * b[i].significand, a[i].exponent + b[i].exponent);
   const int exponent = top - kFractionBits;
   const Word size = std::abs(sum);
-  if (result == kF16) return compose(kF16, sum < 0, size, exponent, Rounding::nearest);
+  if (result == kF16) {
+    const Word half = compose(kF16, sum < 0, size, exponent, Rounding::nearest);
+    return magnitude(kF16, half) == 0 ? 0 : half;  // A sum that rounds to zero loses its sign.
+  }
   const bool overflows = sum != 0 && exponent + static_cast<int>(std::bit_width(size)) > 128;
   return compose(kF32, sum < 0, size, exponent, overflows ? Rounding::nearest : Rounding::zero);
 }
@@ -114,10 +124,12 @@ void multiply(Context& context, const Instruction& in, Convert convert, Dot dot)
 void multiply_floats(Context& context, const Instruction& in, Lanes lanes) {
   require_whole_warp(lanes);
   const unsigned k = shape_of(in).k;
-  // With C and D of different types, the sum is a float, which is converted afterwards.
+  // With C and D of different types, the sum is a float. C is converted to that first, or D from it
+  // afterwards.
   const Type type = in.variant & kHalfC ? in.type : kF32;
+  const bool widens = (in.variant & kHalfC) != 0 && type == kF32;
   multiply(context, in, split, [&](const Number* a, const Number* b, const Number& c) {
-    Word sum = fused_sum(a, b, in.count, c, type);
+    Word sum = fused_sum(a, b, in.count, widens ? normalized(c) : c, type);
     for (unsigned i = in.count; i < k; i += in.count)
       sum = fused_sum(a + i, b + i, in.count, split(type, sum), type);
     return type == in.type ? sum : from_double(in.type, to_double(type, sum), Rounding::nearest);

@@ -70,11 +70,7 @@ std::byte* locate_shared(Context& context, Access access) {
     if (block->live_warps == 0) access.refuse("a block of the cluster has exited before the");
     access.address &= low_bits(kRankShift);
   }
-  // The compiler may widen a read past a variable's end, but never a write.
-  const std::vector<bool>& gaps = context.kernel.shared_gaps;
-  const Word last = access.write ? access.address + access.size - 1 : access.address;
-  if (!access.within(context.kernel.shared_begin, block->shared.size()) ||
-      (last < gaps.size() && gaps[last])) {
+  if (!is_in_shared_variable(context.kernel, *block, access.address, access.size)) {
     access.refuse("out-of-bounds", Fault::Kind::illegal_address,
                   " (" + name_shared(context, access.address) + ")");
   }
@@ -104,8 +100,8 @@ auto with_size(const std::byte* place, std::size_t size, Action action) {
 
 }  // namespace
 
-std::byte* translate(Context& context, Space space, Word address, std::size_t size, bool write,
-                     unsigned lane) {
+std::byte* translate_any(Context& context, Space space, Word address, std::size_t size, bool write,
+                         unsigned lane) {
   if (space == Space::generic) {
     space = space_of(address);
     address -= window_of(space);

@@ -23,10 +23,36 @@ constexpr Space space_of(Word generic) {
   return Space::global;
 }
 
+// Whether the bytes lie in a variable, or in the dynamic or reserved shared memory that the kernel has.
+inline bool is_in_shared_variable(const Kernel& kernel, const Block& block, Word address, std::size_t size) {
+  const Word last = address + size - 1;
+  return address >= kernel.shared_begin && address <= last && last < block.shared.size() &&
+         (last >= kernel.shared_gaps.size() || !kernel.shared_gaps[last]);
+}
+
+// All of translate() but its short cuts.
+std::byte* translate_any(Context& context, Space space, Word address, std::size_t size, bool write,
+                         unsigned lane);
+
 // `size` is a power of two, and the alignment that the access needs. Stops the launch where it is illegal.
 // The caller tells the monitor of the access.
-std::byte* translate(Context& context, Space space, Word address, std::size_t size, bool write,
-                     unsigned lane);
+inline std::byte* translate(Context& context, Space space, Word address, std::size_t size, bool write,
+                            unsigned lane) {
+  // A warp's lanes mostly go to one allocation, or to their own block's shared memory.
+  if ((address & (size - 1)) == 0) {
+    if (const std::vector<Region>& regions = context.regions[write];
+        space == Space::global && !regions.empty()) {
+      const Region& latest = regions.front();
+      if (address >= latest.begin && address < latest.end && size <= latest.end - address)
+        return latest.host + (address - latest.begin);
+    }
+    Block& block = *context.warp->block;
+    if (space == Space::shared && is_in_shared_variable(context.kernel, block, address, size))
+      return &block.shared[address];
+  }
+  return translate_any(context, space, address, size, write, lane);
+}
+
 // The same for a plain access, which this function tells the monitor of. A write may give its value.
 std::byte* locate(Context& context, Space space, Word address, std::size_t size, bool write, unsigned lane,
                   const void* value = nullptr);

@@ -124,7 +124,7 @@ struct Kernel {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> shared_addresses;  // Sorted by variable.
   std::uint32_t shared_begin = kReservedShared;                           // The lowest legal address.
   std::uint32_t dynamic_shared = kReservedShared;
-  std::vector<bool> shared_gaps;  // By address, whether it lies in the gap after a variable.
+  std::vector<std::uint8_t> shared_gaps;  // By address, whether it lies in the gap after a variable.
 };
 
 struct Program {

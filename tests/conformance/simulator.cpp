@@ -182,6 +182,8 @@ TEST_F(Simulator, LongAndDeepGraphsNeedNoDeepStack) {
 
 TEST_F(Simulator, ThreadsShareItAndNothingPilesUp) {
   const CUdeviceptr shared = allocate();
+  launch(a, "fill", {shared, 1});
+  OK(cuStreamSynchronize, a);
   const auto churn = [&] {
     OK(cuCtxSetCurrent, context);
     for (int i = 0; i < 400; ++i) {

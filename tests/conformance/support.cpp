@@ -109,7 +109,7 @@ const char* const heap_ptx = R"(
 .extern .func (.param .b64 address) malloc(.param .b64 size);
 .extern .func free(.param .b64 address);
 .visible .entry take(.param .u64 slot, .param .u64 size) {
-  .reg .b64 %slot, %value;
+  .reg .b64 %slot, %value; .reg .pred %got;
   ld.param.u64 %slot, [slot];
   ld.param.u64 %value, [size];
   {
@@ -120,6 +120,8 @@ const char* const heap_ptx = R"(
     ld.param.b64 %value, [result];
   }
   st.u64 [%slot], %value;
+  setp.ne.u64 %got, %value, 0;
+  @%got st.u32 [%value], 0;
   ret;
 }
 .visible .entry use(.param .u64 slot, .param .u32 value) {
