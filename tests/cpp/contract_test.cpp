@@ -158,6 +158,7 @@ TEST_F(Contract, ThreadsShareLaunchOnCloseAndDropTheSameObjects) {
     const auto allocate = [&](unsigned i, unsigned j) {
       const Stream stream = streams.get(j);
       Buffer buffer = pools.get(j)->allocate(kBytes, stream);
+      launch(stream, config, fill, buffer, 0);
       stream.sync();
       buffers.put(i, std::move(buffer));
     };

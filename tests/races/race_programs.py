@@ -3,7 +3,8 @@
     python race_programs.py PTX RUNS NAME...
 
 A name is a kernel of kernels.cu or a program below. A report ends a process's use of the device, so each run
-is a child of its own. With 0 runs, the one program runs in this process, as compute-sanitizer needs.
+is a child of its own. With 0 runs, the kernels run in this process and nothing is printed, for
+compute-sanitizer.
 """
 
 import functools
@@ -264,14 +265,25 @@ def equal_values_and_atomics(s):
         s.launch(stream, "count", s.z)
 
 
+def launch_alone(bench, name, fresh):
+    grid, block = SHAPES[name]
+    bench.launch(bench.a, name, bench.x, fresh, config=tenure.LaunchConfig(grid=grid, block=block))
+
+
+def launch_each(ptx, names):
+    bench = Bench(ptx)
+    memory = tenure.LegacyDeviceMemoryResource(bench.device)
+    for name, fresh in [(name, memory.allocate(BYTES, stream=bench.a)) for name in names]:
+        bench.x.fill(0, stream=bench.a)
+        launch_alone(bench, name, fresh)
+        bench.a.sync()
+
+
 def report_of(ptx, name):
     bench = Bench(ptx)
     try:
         if name in SHAPES:
-            grid, block = SHAPES[name]
-            bench.launch(
-                bench.a, name, bench.x, bench.fresh, config=tenure.LaunchConfig(grid=grid, block=block)
-            )
+            launch_alone(bench, name, bench.fresh)
         else:
             (ORDERED.get(name) or RACY[name][0])(bench)
         bench.device.sync()
@@ -282,8 +294,7 @@ def report_of(ptx, name):
 
 def main(ptx, runs, *names):
     if runs == "0":
-        print(json.dumps({names[0]: [report_of(ptx, names[0])]}))
-        return
+        return launch_each(ptx, names)
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         print(
             json.dumps(

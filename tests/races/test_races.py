@@ -10,7 +10,6 @@ import pytest
 import race_programs
 from race_programs import ORDERED, RACY, SHAPES, SOURCE
 
-import tenure
 from support import ON_SIMULATOR
 
 pytestmark = pytest.mark.skipif(not ON_SIMULATOR, reason="needs the simulator")
@@ -22,18 +21,6 @@ PLANTED = {found[1]: found for found in re.finditer(r'^PLANTED\((\w+), .*?"(.*?)
 def run(*arguments, check="races"):
     environment = {**os.environ, "TENURE_SIM_CHECK": check}
     return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
-
-
-@pytest.fixture(scope="module")
-def ptx(tmp_path_factory):
-    pathfinder = pytest.importorskip("cuda.pathfinder")
-    folders = [pathfinder.find_nvidia_header_directory(name) for name in ("cccl", "cudart")]
-    if None in folders:
-        pytest.skip("needs CUDA's headers")
-    options = tenure.ProgramOptions(name=SOURCE.name, arch="sm_90", lineinfo=True, include_path=folders)
-    path = tmp_path_factory.mktemp("races") / "kernels.ptx"
-    path.write_bytes(tenure.Program(TEXT, "c++", options).compile("ptx").code)
-    return path
 
 
 def reports_of(ptx, names, check="races"):
