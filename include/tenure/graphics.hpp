@@ -19,10 +19,10 @@ struct GraphicsFlags {
 };
 
 // An object of OpenGL's that is registered with the current CUDA context. To register, map and unmap it, its
-// OpenGL context must be current too. It may be dropped or closed anywhere, and is unregistered on a thread
-// where that context is current: at once, or else by a later sync() or drain() there.
+// OpenGL context must be current too. close() unmaps it first.
 //
-// close() unmaps it first.
+// It may be dropped or closed anywhere. The driver waits for the whole device when it registers or
+// unregisters, so the release may be put off until a Device::sync() or drain() on a thread with that context.
 class GraphicsResource : public Handle {
  public:
   static GraphicsResource from_gl_buffer(unsigned buffer, GraphicsFlags flags = {});

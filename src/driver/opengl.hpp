@@ -9,6 +9,7 @@ class GlContext {
   // The calling thread's. If none is found, the result counts as current everywhere, and the driver decides.
   static GlContext current();
 
+  bool is_known() const noexcept { return ask_ != nullptr; }
   bool is_current() const noexcept { return ask_ == nullptr || ask_() == handle_; }
   // True if this context or another is current. The other may share this one's objects.
   bool is_any_current() const noexcept { return ask_ == nullptr || ask_() != nullptr; }

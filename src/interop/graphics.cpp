@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "lifetime/reaper.hpp"
+#include "memory/cache.hpp"
 #include "tenure/graphics.hpp"
 
 namespace tenure {
@@ -12,36 +13,41 @@ using namespace detail;
 namespace {
 
 unsigned to_driver(GraphicsFlags flags) {
-  if (flags.read_only && flags.write_discard)
-    throw std::invalid_argument("a graphics resource cannot be both read_only and write_discard");
   return (flags.read_only ? CU_GRAPHICS_REGISTER_FLAGS_READ_ONLY : 0) |
          (flags.write_discard ? CU_GRAPHICS_REGISTER_FLAGS_WRITE_DISCARD : 0) |
          (flags.surface_load_store ? CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST : 0) |
          (flags.texture_gather ? CU_GRAPHICS_REGISTER_FLAGS_TEXTURE_GATHER : 0);
 }
 
+// The driver's own descriptions of these failures say nothing of OpenGL.
+std::string cause_of(CUresult code, const Registration& registration) {
+  if (code == CUDA_ERROR_INVALID_HANDLE)
+    return cat(registration.name(), " does not exist in the current context");
+  if (code == CUDA_ERROR_OUT_OF_MEMORY)
+    return cat(registration.name(), " has no storage yet, or memory is out");
+  if (code == CUDA_ERROR_INVALID_VALUE && registration.gl.is_known())
+    return cat(registration.name(), " cannot be registered with these arguments");
+  if (code == CUDA_ERROR_INVALID_VALUE || code == CUDA_ERROR_INVALID_GRAPHICS_CONTEXT ||
+      code == CUDA_ERROR_OPERATING_SYSTEM)
+    return cat("this thread needs a current OpenGL context on device ", registration.context()->device());
+  return {};
+}
+
 // `call` registers the object, and returns the driver's code.
 GraphicsResource register_object(DriverFunction& function, bool is_image, unsigned gl_name,
                                  FunctionRef<CUresult(CUgraphicsResource*)> call) {
   ContextState& context = ContextState::require_current();
-  // This thread has an OpenGL context, and an earlier registration of the same object may be waiting for one.
+  // Registering waits for the whole device, as unregistering does. So what was put off costs nothing now.
   Reaper::get().release_due();
+  Cache::stalling().evict();
   auto registration = make<Registration>(context, is_image, gl_name);
   const DriverScope scope(&context);
   CUgraphicsResource handle = nullptr;
   const CUresult code = call(&handle);
-  if (code == CUDA_ERROR_INVALID_GRAPHICS_CONTEXT || code == CUDA_ERROR_OPERATING_SYSTEM) {
-    throw_cuda_error(code, function.name(),
-                     cat("this thread needs a current OpenGL context on device ", context.device()));
-  }
-  if (code == CUDA_ERROR_INVALID_VALUE) {
-    throw_cuda_error(code, function.name(),
-                     cat(registration->name(),
-                         " does not exist in the current OpenGL context, has no storage, or does not suit "
-                         "these arguments"));
-  }
+  if (const std::string cause = cause_of(code, *registration); !cause.empty())
+    throw_cuda_error(code, function.name(), cause);
   function.check(code);
-  registration->handle = handle;
+  registration->set_handle(handle);
   return to_handle<GraphicsResource>(std::move(registration));
 }
 
@@ -65,6 +71,11 @@ Registration::Registration(ContextState& context, bool is_image, unsigned gl_nam
 Registration::~Registration() = default;
 
 std::string Registration::name() const { return cat("OpenGL ", is_image_ ? "image " : "buffer ", gl_name_); }
+
+void Registration::set_handle(CUgraphicsResource registered) noexcept {
+  handle = registered;
+  set_release_policy(Release::stalling);
+}
 
 Hold<MappedBuffer> Registration::mapping() {
   const std::lock_guard lock(mapping_mutex_);
@@ -101,6 +112,7 @@ Buffer Registration::map(const Stream& stream) {
     is_mapped.store(false);
     throw;
   }
+  buffer->note_mapped();
   try {
     const DriverScope scope(context());
     cu::GraphicsResourceGetMappedPointer(&buffer->address, &buffer->size, handle);
@@ -129,9 +141,9 @@ bool Registration::can_release_here() const noexcept {
 
 void Registration::release() {
   if (handle == nullptr) return;
-  const CUresult unmapped = is_mapped.exchange(false) ? context()->unmap_idle(handle) : CUDA_SUCCESS;
+  // The buffer's release has failed, and said so. What stays mapped cannot be unregistered.
+  if (is_mapped.load()) (void)context()->unmap_idle(handle);
   cu::GraphicsUnregisterResource(handle);
-  cu::GraphicsUnmapResources.check(unmapped);
 }
 
 GraphicsResource GraphicsResource::from_gl_buffer(unsigned buffer, GraphicsFlags flags) {

@@ -4,10 +4,10 @@
 //
 // Unmapping is an order that the user asks for, like an export, and not a release: OpenGL draws right after
 // it, so it cannot be parked. It closes the buffer, makes one stream wait for the stamps, and is queued
-// there. What the user never unmaps is unmapped by the registration's release, once all the work has ended.
+// there. What the user never unmaps is unmapped by the buffer's release, once all its work has ended.
 //
-// The driver wants the OpenGL context to be current for all of this, so the reaper keeps a dead registration
-// until a thread that has the context synchronizes.
+// The driver wants an OpenGL context to be current for all of this, so the reaper keeps either record, once
+// it is dead, until a thread that has the context synchronizes.
 #pragma once
 
 #include <atomic>
@@ -30,6 +30,7 @@ class Registration final : public Resource {
   const char* kind() const noexcept override { return "GraphicsResource"; }
   std::string name() const override;
 
+  void set_handle(CUgraphicsResource registered) noexcept;
   Buffer map(const Stream& stream);
   // The buffer of the present mapping, which may be closed. Empty once the user has no handle.
   Hold<MappedBuffer> mapping();
@@ -64,20 +65,23 @@ class MappedBuffer final : public BufferImpl {
   void set_deallocation_stream(const Stream& stream) override;
   void note_slice(BufferImpl& slice) override;
 
-  // Returns false if it has been unmapped, or another thread is at it. After a failure it is still mapped.
+  void note_mapped() noexcept { needs_unmap_.store(true); }
+  // Returns false if it has been unmapped, or another thread is at it. A failure leaves it to be repeated.
   bool unmap();
   // Unmaps it unless this thread or its stream cannot do that now, and returns any failure.
   std::exception_ptr on_close() noexcept override;
 
  private:
+  void release() override;
+  bool can_release_here() const noexcept override;
   Hold<StreamImpl> unmapping_stream();
   void close_with_slices() noexcept;
   void order_after_work(StreamImpl& stream);
 
   Registration& registration_;
-  std::atomic<bool> is_claimed_{false};  // Set by the thread that unmaps.
-  std::mutex parts_mutex_;               // Guards the slices and the stream's slot.
-  std::vector<Resource*> slices_;        // Each is pinned.
+  std::atomic<bool> needs_unmap_{false};  // The thread that unmaps clears it first.
+  std::mutex parts_mutex_;                // Guards the slices and the stream's slot.
+  std::vector<Resource*> slices_;         // Each is pinned.
   std::size_t stream_slot_;
 };
 

@@ -23,7 +23,7 @@ bool is_capturing(StreamImpl& stream) {
 }  // namespace
 
 MappedBuffer::MappedBuffer(Registration& registration, StreamImpl& stream)
-    : BufferImpl(registration.context(), Release::plain, 0, 0),
+    : BufferImpl(registration.context(), Release::driver, 0, 0),
       registration_(registration),
       stream_slot_(keep(stream)) {
   keep(registration);
@@ -107,7 +107,7 @@ bool MappedBuffer::unmap() {
   }
   const auto stream = unmapping_stream();
   if (is_capturing(*stream)) throw Error(kUnmapInCapture);
-  if (is_claimed_.exchange(true)) return false;
+  if (!needs_unmap_.exchange(false)) return false;
   try {
     close_with_slices();
     order_after_work(*stream);
@@ -116,7 +116,7 @@ bool MappedBuffer::unmap() {
     // The registration may be closed, so it cannot be among the operation's uses.
     registration_.stamp({&stream->timeline(), receipt.number});
   } catch (...) {
-    is_claimed_.store(false);
+    needs_unmap_.store(true);
     throw;
   }
   registration_.set_mapping({});
@@ -124,9 +124,20 @@ bool MappedBuffer::unmap() {
   return true;
 }
 
+bool MappedBuffer::can_release_here() const noexcept {
+  return !needs_unmap_.load() || context()->known_lost() || registration_.gl.is_current();
+}
+
+void MappedBuffer::release() {
+  if (!needs_unmap_.load()) return;
+  const CUresult code = context()->unmap_idle(registration_.handle);
+  if (code != CUDA_ERROR_NOT_MAPPED) cu::GraphicsUnmapResources.check(code);
+  registration_.is_mapped.store(false);
+}
+
 std::exception_ptr MappedBuffer::on_close() noexcept {
   close_with_slices();
-  if (is_claimed_.load() || must_avoid_driver() || !registration_.gl.is_any_current()) return nullptr;
+  if (!needs_unmap_.load() || must_avoid_driver() || !registration_.gl.is_any_current()) return nullptr;
   const bool fault_is_known = fault_was_raised();
   try {
     if (context()->alive() && !is_capturing(*unmapping_stream())) unmap();

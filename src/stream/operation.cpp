@@ -102,8 +102,10 @@ void issue(const op::GraphFree& free, CUstream stream) { cu::MemFreeAsync(free.a
 
 void issue(op::MapGraphics map, CUstream stream) { cu::GraphicsMapResources(1, &map.resource, stream); }
 
+// An earlier call that has failed may have unmapped it all the same.
 void issue(op::UnmapGraphics unmap, CUstream stream) {
-  cu::GraphicsUnmapResources(1, &unmap.resource, stream);
+  const CUresult code = cu::GraphicsUnmapResources.attempt(1, &unmap.resource, stream);
+  if (code != CUDA_ERROR_NOT_MAPPED) cu::GraphicsUnmapResources.check(code);
 }
 
 }  // namespace

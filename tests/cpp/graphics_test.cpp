@@ -52,7 +52,7 @@ TEST_F(Graphics, TheLastDropMayBeOnAThreadWithoutTheContext) {
   launch(a, config, fill, buffer, 8);
   std::thread([&] {
     buffer = {};
-    EXPECT_EQ(drain().size(), 1);
+    EXPECT_EQ(drain().size(), 2U);
   }).join();
   a.sync();
   EXPECT_EQ(seen_by_opengl(), std::set{8});

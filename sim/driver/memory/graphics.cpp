@@ -44,26 +44,27 @@ thread_local void* current_gl_context = nullptr;
 // By name, which counts from 1.
 std::deque<GlObject>& gl_objects() { return immortal<std::deque<GlObject>>(); }
 
-void require_gl_context(const void* wanted = current_gl_context) {
-  require(current_gl_context && current_gl_context == wanted, "the object's OpenGL context is not current",
-          CUDA_ERROR_INVALID_GRAPHICS_CONTEXT);
+void require_gl_context(CUresult code = CUDA_ERROR_INVALID_GRAPHICS_CONTEXT) {
+  require(current_gl_context != nullptr, "no OpenGL context is current", code);
 }
 
 GlObject& gl_object(unsigned name, unsigned target) {
-  require_gl_context();
-  require(name > 0 && name <= gl_objects().size(), "OpenGL has no object of that name");
+  require_gl_context(CUDA_ERROR_INVALID_VALUE);
+  require(name > 0, "the name is 0");
+  require(name <= gl_objects().size() && gl_objects()[name - 1].gl_context == current_gl_context,
+          "the OpenGL context has no object of that name", CUDA_ERROR_INVALID_HANDLE);
   GlObject& object = gl_objects()[name - 1];
-  require(object.gl_context == current_gl_context, "the object belongs to another OpenGL context");
   require(object.target == target, "the object is of another kind");
   return object;
 }
 
 CUgraphicsResource register_gl_object(unsigned name, unsigned target, unsigned flags) {
   const auto context = working_context();
-  constexpr unsigned both = CU_GRAPHICS_REGISTER_FLAGS_READ_ONLY | CU_GRAPHICS_REGISTER_FLAGS_WRITE_DISCARD;
-  require(flags < 2 * CU_GRAPHICS_REGISTER_FLAGS_TEXTURE_GATHER && (flags & both) != both,
-          "the flags are unknown, or contradict each other");
+  require(flags <= (target == gl_buffer_target ? unsigned{CU_GRAPHICS_REGISTER_FLAGS_WRITE_DISCARD}
+                                               : 2U * CU_GRAPHICS_REGISTER_FLAGS_TEXTURE_GATHER - 1),
+          "the flags do not suit the object");
   const auto resource = std::make_shared<GraphicsResource>(gl_object(name, target));
+  stall(context->device);
   resource->owner = &context->root();
   return publish(resource);
 }
@@ -77,7 +78,6 @@ std::vector<std::shared_ptr<GraphicsResource>> graphics_resources(unsigned count
     const auto resource = lookup<GraphicsResource>(handles[index]);
     require(std::ranges::count(resources, resource) == 0, "a resource is given twice",
             CUDA_ERROR_INVALID_HANDLE);
-    require_gl_context(resource->object.gl_context);
     if (mapped ? !resource->mapped : resource->object.mapped)
       fail(mapped ? CUDA_ERROR_NOT_MAPPED : CUDA_ERROR_ALREADY_MAPPED);
     resources.push_back(resource);
@@ -107,9 +107,12 @@ CUresult cuGraphicsUnregisterResource(CUgraphicsResource handle) {
   return api([&] {
     const auto resource = lookup<GraphicsResource>(handle);
     resource->owner->device.check();
-    require_gl_context(resource->object.gl_context);
+    require_gl_context();
+    if (resource->mapped) fail(CUDA_ERROR_ALREADY_MAPPED);
     forbid_unless_relaxed();
+    Device& device = resource->owner->device;
     close_handle(resource->handle);
+    stall(device);
   });
 }
 
@@ -117,6 +120,7 @@ CUresult cuGraphicsMapResources(unsigned count, CUgraphicsResource* handles, CUs
   return api([&] {
     const auto stream = working_stream(handle);
     forbid_if_capturing(*stream);
+    require_gl_context();
     for (const auto& resource : graphics_resources(count, handles, false)) {
       GlObject& object = resource->object;
       resource->mapped = object.mapped = true;
@@ -145,6 +149,7 @@ CUresult cuGraphicsUnmapResources(unsigned count, CUgraphicsResource* handles, C
       resource->object.handed_back = stream->enqueue({});
       resource->mapped = resource->object.mapped = false;
     }
+    require_gl_context();  // The real driver has unmapped them by the time that it fails.
   });
 }
 

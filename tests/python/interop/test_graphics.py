@@ -208,16 +208,30 @@ def test_the_release_waits_for_a_thread_with_the_context(rig, gl, name, close):
         for made in held if close else []:
             made.close()
         held.clear()
-        return [info.kind for info in tenure.drain()]
+        return unreleased()
+
+    def unreleased():
+        return sorted(info.kind for info in tenure.drain())
 
     with cuda_warnings() as seen:
-        assert on_threads(let_go) == [["GraphicsResource"]]
+        assert on_threads(let_go) == [["Buffer", "GraphicsResource"]]
         with gl.not_current():
-            assert [info.kind for info in tenure.drain()] == ["GraphicsResource"]
-        assert registrations() == ["parked"]
+            assert unreleased() == ["Buffer", "GraphicsResource"]
         rig.a.sync()
+        assert set(gl.read(name, N)) == {11}
+        rig.device.sync()
     assert (registrations(), seen) == ([], [])
-    assert set(gl.read(name, N)) == {11}
+
+
+def test_a_drop_leaves_the_unregistering_that_would_stall_to_the_next_registration(rig, name):
+    dropped = GraphicsResource.from_gl_buffer(name)
+    rig.shut(rig.b)
+    held = rig.b.record()
+    del dropped
+    assert not held.is_done
+    rig.open()
+    with GraphicsResource.from_gl_buffer(name):
+        assert len(registrations()) == 1
 
 
 @pytest.mark.parametrize("finish", ["unmap", "map"])
@@ -281,7 +295,7 @@ def test_calls_in_the_wrong_state_are_refused(rig, resource):
         ({"flags": "fast"}, ValueError, "flag 'fast'; give 'none'"),
         ({"flags": ["read_only", 1]}, ValueError, "flag 1"),
         ({"flags": 1}, TypeError, "flags must be"),
-        ({"flags": ["read_only", "write_discard"]}, ValueError, "cannot be both"),
+        ({"flags": ["read_only", "write_discard"]}, tenure.CUDAError, "with these arguments"),
         ({"stream": 5}, TypeError, "stream"),
         ({"gl_buffer": -1}, OverflowError, "gl_buffer"),
         ({"gl_buffer": 1 << 32}, OverflowError, "32 bits"),
