@@ -20,9 +20,7 @@ bool covers(const VectorClock& clock, const Record& record) {
 
 bool History::follows(const Warp& warp, unsigned lane, const Record& earlier) const {
   const WarpHistory& own = warps_[warp.index];
-  if (earlier.thread - first_thread_ < kBlockStride && earlier.time < synchronized_) return true;
   if (const std::uint64_t other = earlier.thread - number_of(warp, 0); other < kWarpSize) {
-    if (other == lane) return earlier.time != kInFlight;
     if (earlier.time < own.synchronized || (!own.met.empty() && earlier.time < own.met[lane][other]))
       return true;
   }

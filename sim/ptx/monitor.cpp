@@ -35,8 +35,8 @@ void Monitor::start(Block& block) {
   block.checks = checks.get();
 }
 
-bool Monitor::follows(const Record& earlier) const {
-  return history().follows(*context_.warp, lane_, earlier);
+bool Monitor::follows_otherwise(const Record& earlier) const {
+  return history().follows(*context_.warp, position.thread % kWarpSize, earlier);
 }
 
 Record Monitor::record(unsigned lane, AccessKind kind) const {
@@ -63,7 +63,7 @@ BlockChecks::Signal& Monitor::signal_at(const Target& target) {
 }
 
 bool Monitor::check(const Target& target, const CheckedAccess& access, unsigned lane) {
-  lane_ = lane;
+  position = history().position_of(*context_.warp, lane);
   const std::optional<Finding> finding = target.shadow->access(access);
   const bool reads = access.record.kind == AccessKind::read || access.record.kind == AccessKind::strong_read;
   if (target.block && !reads && !target.block->undefined.empty()) {

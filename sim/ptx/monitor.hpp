@@ -98,7 +98,7 @@ class Monitor final : ThreadOrder {
     BlockChecks* block = nullptr;  // Null outside shared memory.
   };
 
-  bool follows(const Record& earlier) const override;
+  bool follows_otherwise(const Record& earlier) const override;
   BlockChecks& checks() const { return *context_.warp->block->checks; }
   History& history() const { return checks().history; }
   Record record(unsigned lane, AccessKind kind = AccessKind::read) const;
@@ -112,7 +112,6 @@ class Monitor final : ThreadOrder {
 
   Context& context_;
   Work& work_;
-  unsigned lane_ = 0;  // The one whose access is being checked.
   std::unordered_map<const Block*, std::unique_ptr<BlockChecks>> blocks_;
   std::unordered_map<Word, BlockChecks::Signal> signals_;  // In global memory.
   Shadow workspace_{kWorkspaceWindow, sizeof(Context::workspace), true};

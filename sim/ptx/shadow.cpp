@@ -37,7 +37,7 @@ constexpr bool replaces(AccessKind later, AccessKind earlier) {
          ((bit(earlier) & kStrongWrites) == 0 || (bit(later) & kStrongWrites) != 0);
 }
 
-bool follows(const CheckedAccess& access, const Record& earlier) {
+inline bool follows(const CheckedAccess& access, const Record& earlier) {
   if (!access.work.owns(earlier.thread)) return access.work.follows(earlier.thread);
   return !access.order || access.order->follows(earlier);
 }

@@ -83,7 +83,23 @@ class Work {
 class ThreadOrder {
  public:
   virtual ~ThreadOrder() = default;
-  virtual bool follows(const Record& earlier) const = 0;
+  bool follows(const Record& earlier) const {
+    if ((earlier.thread ^ position.thread) < kBlockStride && earlier.time < position.last_barrier)
+      return true;
+    if (earlier.thread == position.thread) return earlier.time != kInFlight;
+    return position.has_other_order && follows_otherwise(earlier);
+  }
+
+  // What settles most cases.
+  struct Position {
+    std::uint64_t thread = 0;
+    std::uint32_t last_barrier = 0;  // When all of its block's living threads last met.
+    bool has_other_order = false;    // Whether anything else may order it after another thread.
+  };
+  Position position;
+
+ private:
+  virtual bool follows_otherwise(const Record& earlier) const = 0;
 };
 
 struct CheckedAccess {
