@@ -42,11 +42,13 @@ li, td { overflow-wrap: anywhere }
 li { break-inside: avoid; padding: 2px 0 }
 li span { display: inline-block; width: .8em; height: .8em; margin-right: .5em }
 small { color: #666 }
-table { border-collapse: collapse; width: 100% }
+table { border-collapse: collapse; table-layout: fixed; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: 4px 12px 4px 0; border-bottom: 1px solid #ddd }
-td:nth-child(-n+2) { white-space: nowrap }
+th:nth-child(-n+2) { width: 5.5em }
+th:nth-child(3) { width: 25% }
 </style></head><body>
 <h1>Memory over time</h1>
+<p>The sizes are those of whole blocks. A block that was reused can be larger than its buffer.</p>
 )";
 
 struct Band {
@@ -124,22 +126,22 @@ std::vector<Band> bands_of(const History::Copy& history, bool by_name) {
   const auto length = history.steps.back().time - start + Clock::duration(1);
   std::vector<std::size_t> latest(bands.size());
   std::size_t filled = 0;
-  std::size_t most = 0;
+  std::size_t live = 0;
+  std::size_t most = 0;  // The live bytes that the last filled column shows.
   const auto fill = [&](std::size_t column) {
     for (std::size_t band = 0; band < bands.size(); ++band) bands[band].bytes[column] = latest[band];
   };
   replay(history, band_of, groups, [&](const Step& step, const std::vector<std::size_t>& bytes) {
     const auto column =
         static_cast<std::size_t>(std::chrono::duration<double>(step.time - start) / length * kWidth);
-    for (; filled < column; most = 0) fill(filled++);
-    const std::size_t live = std::accumulate(bytes.begin(), bytes.end(), std::size_t{0});
+    for (; filled <= column; most = live) fill(filled++);
+    live = std::accumulate(bytes.begin(), bytes.end(), std::size_t{0});
     std::ranges::copy(bytes, latest.begin());
     latest[groups] = step.parked;
     latest[groups + 1] = step.cached;
     latest[groups + 2] = step.reserved - std::min(step.reserved, live + step.parked + step.cached);
-    if (filled > column && live < most) return;
+    if (live <= most) return;
     fill(column);
-    filled = column + 1;
     most = live;
   });
   return bands;
