@@ -283,7 +283,7 @@ void Reaper::release_ordered_before(Timeline& order) noexcept {
   std::unique_lock lock(mutex_);
   for (auto entry = queues_.lower_bound({&order, nullptr});
        entry != queues_.end() && entry->first.order == &order;) {
-    std::vector<Parked>& heap = entry->second.heap;
+    std::deque<Parked>& heap = entry->second.heap;
     for (; !heap.empty() && order.is_ordered_after({entry->first.awaited, heap.front().number});
          heap.pop_back()) {
       std::pop_heap(heap.begin(), heap.end());

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -78,7 +79,7 @@ class Reaper {
     auto operator<=>(const QueueKey&) const = default;
   };
   struct Queue {
-    std::vector<Parked> heap;  // The earliest number comes first.
+    std::deque<Parked> heap;  // The earliest number comes first.
     std::uint64_t latest = 0;
   };
 

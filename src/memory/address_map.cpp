@@ -32,7 +32,7 @@ class AddressMap {
 
   void mark_dead(BufferImpl& buffer) noexcept {
     const std::lock_guard lock(mutex_);
-    groups_[buffer.mapped_group].entries.find({buffer.mapped_at, &buffer})->second.is_dead = true;
+    groups_[buffer.mapped_group].entries.find({buffer.address, &buffer})->second.is_dead = true;
   }
 
   void remove(BufferImpl& buffer) noexcept {
@@ -80,12 +80,12 @@ class AddressMap {
 
   void insert(BufferImpl& buffer) {
     const auto index = static_cast<std::uint8_t>(std::bit_width(buffer.size) / 4);
-    if (buffer.mapped_at != buffer.address || buffer.mapped_group != index) erase(buffer);
+    if (buffer.mapped_group != index) erase(buffer);
     Group& group = groups_[index];
     group.entries.insert_or_assign({buffer.address, &buffer}, Entry{buffer.size, false});
     occupied_ |= 1U << index;
     group.largest = std::max(group.largest, buffer.size);
-    buffer.mapped_at = buffer.address;
+    buffer.is_in_map = true;
     buffer.mapped_group = index;
     const CUdeviceptr end = buffer.address + std::min<std::uint64_t>(buffer.size, ~buffer.address);
     if (buffer.address < AddressedBuffers::lowest_.load()) AddressedBuffers::lowest_.store(buffer.address);
@@ -94,7 +94,8 @@ class AddressMap {
 
   void erase(BufferImpl& buffer) noexcept {
     auto& entries = groups_[buffer.mapped_group].entries;
-    entries.erase({std::exchange(buffer.mapped_at, 0), &buffer});
+    entries.erase({buffer.address, &buffer});
+    buffer.is_in_map = false;
     if (entries.empty()) occupied_ &= ~(1U << buffer.mapped_group);
   }
 

@@ -76,7 +76,7 @@ Hold<BufferImpl> detail::make_borrowed(CUdeviceptr address, std::size_t size, Ow
 
 OwnedBuffer::OwnedBuffer(ContextState* context, Release release, CUdeviceptr address, std::size_t size,
                          Resource& source, StreamImpl& stream)
-    : BufferImpl(context, release, address, size), capacity_(size), source_slot_(keep(source)) {
+    : BufferImpl(context, release, address, size), source_slot_(keep(source)), capacity_(size) {
   keep(stream);
 }
 

@@ -25,7 +25,7 @@ class BufferImpl : public Block {
   BufferImpl(ContextState* context, Release release, CUdeviceptr address, std::size_t size)
       : Block(context, release), address(address), size(size) {}
   ~BufferImpl() override {
-    if (mapped_at != 0) forget_address(*this);
+    if (is_in_map) forget_address(*this);
     forget_name();
   }
 
@@ -51,12 +51,12 @@ class BufferImpl : public Block {
   // Runs for each new slice of a whole.
   virtual void note_slice(BufferImpl& /*slice*/) {}
 
-  // Both are fixed while there is a handle.
+  // Both are fixed while there is a handle, and the address also once it is in the map.
   CUdeviceptr address;
   std::size_t size;
 
   // Only the address map writes these three. See Note [Addresses].
-  CUdeviceptr mapped_at = 0;
+  bool is_in_map = false;
   std::uint8_t mapped_group = 0;
   std::atomic<Exposure> exposure{Exposure::none};
 
@@ -116,9 +116,12 @@ class OwnedBuffer : public BufferImpl {
   // That stream's timeline, if we may touch the stream after the call that gave it.
   Timeline* lasting_timeline() const noexcept;
 
+  // Whether the block has been offered to a cache since it was last handed out. It fills padding here.
+  bool is_unused = false;
+
  private:
+  const std::uint8_t source_slot_;
   const std::size_t capacity_;
-  std::uint32_t source_slot_;
 };
 
 }  // namespace tenure::detail

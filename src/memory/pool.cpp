@@ -97,7 +97,7 @@ std::uint64_t PoolAllocation::mark_last_use() noexcept {
   if (order == nullptr) return 0;
   if (!order->is_exposed()) return order->numbered();
   const Use use = order->cover_queued_work();
-  if (mapped_at != 0) stamp(use);
+  if (is_in_map) stamp(use);
   return use.number;
 }
 

@@ -103,12 +103,12 @@ void ReusableBuffer::note_allocated() noexcept {
 
 void ReusableBuffer::note_released() noexcept {
   if (address == 0) return;
-  if (!is_unused_) count_end_of_use();
+  if (!is_unused) count_end_of_use();
   blocks().held_.fetch_sub(capacity(), kRelaxed);
 }
 
 void ReusableBuffer::enter_cache(StreamImpl* stream) noexcept {
-  if (std::exchange(is_unused_, true)) return;
+  if (std::exchange(is_unused, true)) return;
   count_end_of_use();
   set_stage(LifeStage::unused);
   resize(capacity());
@@ -117,7 +117,7 @@ void ReusableBuffer::enter_cache(StreamImpl* stream) noexcept {
 }
 
 void ReusableBuffer::leave_cache(std::size_t new_size, StreamImpl* stream) noexcept {
-  is_unused_ = false;
+  is_unused = false;
   resize(new_size);
   count_use();
   set_stage(LifeStage::held);

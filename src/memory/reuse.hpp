@@ -67,8 +67,6 @@ class ReusableBuffer : public OwnedBuffer {
  private:
   void count_use() noexcept;
   void count_end_of_use() noexcept;
-
-  bool is_unused_ = false;  // Whether enter_cache() has run since the block was last handed out.
 };
 
 }  // namespace tenure::detail
