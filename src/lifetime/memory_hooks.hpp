@@ -4,7 +4,7 @@
 
 namespace tenure::detail {
 
-// How the layers below src/memory reach its ledger and its caches. Call these under no lock.
+// How the layers below src/memory reach its ledger and its caches. Only the first may be called under a lock.
 class MemoryHooks {
  public:
   static MemoryHooks& get() noexcept { return *instance; }

@@ -53,8 +53,8 @@ enum class Visibility : std::uint8_t {
 enum class LifeStage : std::uint8_t {
   held,  // It is alive, or has only just died.
   parked,
-  unused,  // It is on its way into or out of a cache.
   cached,
+  evicted,
   released,
 };
 

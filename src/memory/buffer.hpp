@@ -99,6 +99,7 @@ class OwnedBuffer : public BufferImpl {
 
   // The size that the memory was allocated with.
   std::size_t capacity() const noexcept { return capacity_; }
+  void set_capacity(std::size_t capacity) noexcept { capacity_ = capacity; }
   // For a buffer without a handle. A report may be reading bytes() meanwhile.
   void resize(std::size_t new_size) noexcept {
     std::atomic_ref(size).store(new_size, std::memory_order_relaxed);
@@ -121,7 +122,7 @@ class OwnedBuffer : public BufferImpl {
 
  private:
   const std::uint8_t source_slot_;
-  const std::size_t capacity_;
+  std::size_t capacity_;
 };
 
 }  // namespace tenure::detail

@@ -129,8 +129,8 @@ class Cache::Store {
     queue.entries.add(entry);
     ++queue.count;
     queue.bytes += entry.counted;
-    entry.resource->stage_.store(LifeStage::cached, std::memory_order_relaxed);
     Ledger::set_cached(reusable.bytes + stalling.bytes);
+    entry.resource->set_stage(LifeStage::cached);
   }
 
   Resource& remove(Entry& entry) noexcept {
@@ -141,12 +141,12 @@ class Cache::Store {
     --queue.count;
     queue.bytes -= entry.counted;
     entry.by_age.older = std::exchange(spare_, &entry);
-    entry.resource->stage_.store(LifeStage::unused, std::memory_order_relaxed);
     Ledger::set_cached(reusable.bytes + stalling.bytes);
     return *entry.resource;
   }
 
   void extract(Entry& entry, Resource*& victims) noexcept {
+    entry.resource->set_stage(LifeStage::evicted);
     Resource& resource = remove(entry);
     resource.next_ = std::exchange(victims, &resource);
   }
@@ -195,7 +195,6 @@ bool Cache::try_put(Resource& resource, CacheKey key, std::uint64_t last_use,
   const std::size_t size = resource.bytes();
   const std::size_t counted = std::max(resource.footprint().bytes, size);
   const bool stalls = this->stalls();
-  resource.set_stage(LifeStage::unused);
   Store& store = Store::get();
   Resource* victims = nullptr;
   bool has_surplus = true;
@@ -252,6 +251,7 @@ Cache::Taken Cache::take(CacheKey key, std::size_t least, std::size_t most) cons
   lock.unlock();
   resource.state_.store(Resource::kHold, std::memory_order_release);
   resource.origin_.store(interpreter().origin(), std::memory_order_relaxed);
+  resource.set_stage(LifeStage::held);
   return {Hold<Resource>::adopt(&resource), last_use};
 }
 
@@ -314,6 +314,14 @@ void Cache::evict_past_budget() noexcept {
   Store::evict(false, [](Store& store, Resource*& victims) {
     store.shrink_to(Store::room_beside(store.stalling.bytes), kMaxReusable, victims);
   });
+}
+
+bool Cache::has_block(CacheKey key, std::size_t least, std::size_t most) noexcept {
+  Store& store = Store::get();
+  const std::lock_guard lock(store.mutex);
+  const auto pick = [&](const auto& bin) { return bin.newest()->fits(least, most) ? bin.newest() : nullptr; };
+  const auto group = store.groups.find({key.source, key.context});
+  return group != store.groups.end() && group->second.bins.search(least, most, pick) != nullptr;
 }
 
 bool Cache::has_surplus() noexcept {

@@ -66,6 +66,8 @@ class Cache {
   // Evicts the oldest blocks of at least `least` bytes with that key, until they add up to `bytes`.
   static void evict_oldest(CacheKey key, std::size_t least, std::size_t bytes) noexcept;
   static void evict_past_budget() noexcept;
+  // True if some cache has a block of `least` to `most` bytes. It may overlook one near those limits.
+  static bool has_block(CacheKey key, std::size_t least, std::size_t most) noexcept;
   // True if anything is cached that an idle process should give back.
   static bool has_surplus() noexcept;
 

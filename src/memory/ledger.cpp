@@ -12,7 +12,8 @@ using Bytes = std::atomic<std::size_t>;
 // For the time before the first allocation, when the size of the device is not known.
 constexpr std::size_t kFirstBudget = std::size_t{256} << 20;
 
-constinit Bytes g_live{0};
+// Live and cached bytes together, so that a block that goes through a cache changes only one sum.
+constinit Bytes g_kept{0};
 constinit Bytes g_parked{0};
 constinit Bytes g_cached{0};
 constinit Bytes g_reserved{0};
@@ -23,9 +24,23 @@ constinit Bytes g_peak_reserved{0};
 constinit Bytes g_cached_budget{kFirstBudget};
 constinit Bytes g_parked_budget{kFirstBudget};
 
-// The sum of live bytes can wrap around for a moment, since parked buffers may share their parents' memory.
-std::size_t not_below_zero(std::size_t sum) noexcept {
-  return static_cast<std::ptrdiff_t>(sum) < 0 ? 0 : sum;
+bool is_kept(LifeStage stage) noexcept { return stage == LifeStage::held || stage == LifeStage::cached; }
+
+// The difference can be negative for a moment, since parked buffers may share their parents' memory.
+std::size_t live() noexcept {
+  const std::size_t difference = g_kept.load(kRelaxed) - g_cached.load(kRelaxed);
+  return static_cast<std::ptrdiff_t>(difference) < 0 ? 0 : difference;
+}
+
+void move_footprint(Footprint footprint, LifeStage from, LifeStage to) noexcept {
+  const std::size_t bytes = footprint.bytes;
+  if (bytes == 0) return;
+  // The parents count it as live until their own release.
+  if (to == LifeStage::released && footprint.is_parents) to = LifeStage::held;
+  if (is_kept(from) != is_kept(to)) g_kept.fetch_add(is_kept(to) ? bytes : -bytes, kRelaxed);
+  if (from == LifeStage::parked) g_parked.fetch_sub(bytes, kRelaxed);
+  if (to == LifeStage::parked) raise_peak(g_peak_parked, g_parked.fetch_add(bytes, kRelaxed) + bytes);
+  if (to == LifeStage::released && !footprint.is_pooled) Ledger::note_reserved(bytes, 0);
 }
 
 }  // namespace
@@ -33,26 +48,13 @@ std::size_t not_below_zero(std::size_t sum) noexcept {
 void Ledger::note_allocated(Resource& resource) noexcept {
   const Footprint footprint = resource.footprint();
   if (!footprint.is_pooled) note_reserved(0, footprint.bytes);
-  note_stage(resource, LifeStage::unused, LifeStage::held);
+  note_stage(resource, LifeStage::evicted, LifeStage::held);
 }
 
 void Ledger::note_stage(Resource& resource, LifeStage from, LifeStage to) noexcept {
-  const Footprint footprint = resource.footprint();
-  const std::size_t bytes = footprint.bytes;
-  if (bytes == 0) return;
-  if (to == LifeStage::released && footprint.is_parents) {
-    // The parents count it as live until their own release.
-    if (from == LifeStage::held) return;
-    g_live.fetch_add(bytes, kRelaxed);
-  }
-  if (from == LifeStage::held) g_live.fetch_sub(bytes, kRelaxed);
-  if (from == LifeStage::parked) g_parked.fetch_sub(bytes, kRelaxed);
-  if (to == LifeStage::held)
-    raise_peak(g_peak_live, not_below_zero(g_live.fetch_add(bytes, kRelaxed) + bytes));
-  if (to == LifeStage::parked) raise_peak(g_peak_parked, g_parked.fetch_add(bytes, kRelaxed) + bytes);
-  if (to == LifeStage::released && !footprint.is_pooled && !footprint.is_parents) note_reserved(bytes, 0);
-
-  if (!is_tracing()) [[likely]]
+  if (!is_kept(from) || !is_kept(to)) move_footprint(resource.footprint(), from, to);
+  if (to == LifeStage::held) raise_peak(g_peak_live, live());
+  if (!is_tracing() || resource.footprint().bytes == 0) [[likely]]
     return;
   if (from == LifeStage::held) History::note_dropped(resource);
   to == LifeStage::held ? History::note_live(resource) : History::note_sums();
@@ -74,7 +76,7 @@ void Ledger::note_reserved(std::size_t before, std::size_t after) noexcept {
 std::size_t Ledger::parked() noexcept { return g_parked.load(kRelaxed); }
 
 MemoryStats Ledger::stats() noexcept {
-  return {.live = not_below_zero(g_live.load(kRelaxed)),
+  return {.live = live(),
           .parked = parked(),
           .cached = g_cached.load(kRelaxed),
           .reserved = g_reserved.load(kRelaxed),

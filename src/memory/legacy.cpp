@@ -60,7 +60,7 @@ template <class Allocation>
 Hold<BufferImpl> make_allocation(ContextState& context, CUdeviceptr address, std::size_t size,
                                  Allocator& allocator) {
   auto block = make<Allocation>(context, address, size, allocator);
-  block->note_allocated();
+  block->note_allocated(size);
   return block;
 }
 
@@ -92,7 +92,7 @@ class LegacyAllocator : public Allocator {
 };
 
 // The pool that pinned memory comes from, or null where the driver has none for the host. It takes its memory
-// from the system in slabs, and neither a free nor a trim there waits for the device.
+// from the system in slabs, and a free there does not wait for the device.
 Pool* pinned_pool() {
   static Pool* const pool = []() -> Pool* {
     const auto has_pools = [](const Device& device) { return device.properties().memory_pools_supported(); };
@@ -191,15 +191,18 @@ class PinnedAllocator final : public LegacyAllocator<LegacyPinnedMemoryResource>
 
   // The pool may be full long before the host is.
   Hold<BufferImpl> try_allocate_from(const Pool& pool, ContextState& context, std::size_t size) {
+    const std::size_t capacity = pool.blocks.capacity_for({&pool.blocks}, size);
     CUdeviceptr address = 0;
     try {
       const DriverScope scope(&context);
-      address = context.allocate_idle_memory(pool.handle, size);
+      address = context.allocate_idle_memory(pool.handle, capacity);
     } catch (const CudaError& error) {
       if (error.code() != CUDA_ERROR_OUT_OF_MEMORY) throw;
       return {};
     }
-    return make_allocation<PooledPinnedAllocation>(context, address, size, *this);
+    auto block = make<PooledPinnedAllocation>(context, address, size, *this);
+    block->note_allocated(capacity);
+    return block;
   }
 
   Hold<BufferImpl> allocate_outside_pool(ContextState& context, std::size_t size) {

@@ -55,13 +55,18 @@ Hold<BufferImpl> Pool::allocate(std::size_t size, const Stream& stream) {
   Timeline& timeline = stream.timeline();
   auto block = make<PoolAllocation>(0, size, *this, stream);
   const GilRelease gil_release;
-  blocks.make_room({&blocks, &context}, size);
+  const CacheKey key{&blocks, &context};
+  // Only the first attempt asks for more than is needed.
+  std::size_t wanted = has_max_size_ ? size : blocks.capacity_for(key, size);
+  std::size_t capacity = size;
+  blocks.make_room(key, size);
   allocate_patiently({cu::MemAllocFromPoolAsync, context, size, limit_, block.get()}, [&] {
-    const Receipt receipt = stream.queue().submit({op::Allocate{handle, size, &block->address}});
+    capacity = std::exchange(wanted, size);
+    const Receipt receipt = stream.queue().submit({op::Allocate{handle, capacity, &block->address}});
     if (receipt.is_declined()) {
       // The stream is capturing. The graph will hold the buffer like any other that its nodes use.
       const DriverScope scope(&context);
-      block->address = context.allocate_idle_memory(handle, size);
+      block->address = context.allocate_idle_memory(handle, capacity);
       return;
     }
     // The block is not among the operation's uses, so that a failed attempt leaves no stamp.
@@ -70,7 +75,7 @@ Hold<BufferImpl> Pool::allocate(std::size_t size, const Stream& stream) {
     stream.reuse_barrier.note_reuse(timeline.is_exposed() ? receipt.number
                                                           : timeline.work_before_last_free());
   });
-  block->note_allocated();
+  block->note_allocated(capacity);
   note_growth(context);
   return block;
 }
@@ -81,7 +86,7 @@ void Pool::note_growth(ContextState& context) {
 
 Hold<BufferImpl> Pool::adopt(CUdeviceptr address, std::size_t size, const Stream& stream) {
   auto block = make<PoolAllocation>(address, size, *this, *StreamImpl::resolve(stream));
-  block->note_allocated();
+  block->note_allocated(size);
   return block;
 }
 

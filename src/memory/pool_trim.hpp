@@ -14,8 +14,8 @@ bool update_reserved(Pool& pool);
 void update_reserved_everywhere();
 // Call it before the driver's pool is destroyed.
 void forget_pool(Pool& pool) noexcept;
-// Trims every pool that has had a free. It waits that long for the frees that are still queued on streams,
-// and returns false if some remain.
+// Trims every pool that has had a free. It waits that long for the streams that are in the way, and returns
+// false if some still are.
 bool trim_pools(Clock::duration limit);
 // Trims each of those to the cached budget plus the most that it has used since the last call.
 void trim_pools_past_budget() noexcept;

@@ -1,9 +1,12 @@
 #include "memory/reuse.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "base/tracing.hpp"
 #include "driver/bookkeeping.hpp"
 #include "driver/library.hpp"
+#include "memory/history.hpp"
 #include "memory/ledger.hpp"
 
 namespace tenure::detail {
@@ -11,10 +14,10 @@ namespace {
 
 // The driver aligns every allocation to this.
 constexpr std::size_t kAlignment = 512;
-// The driver's pools grow in steps of this size, so holding less saves nothing.
-constexpr std::size_t kPoolStep = std::size_t{32} << 20;
 // The most that a block may have beyond its buffer, whatever their sizes.
-constexpr std::size_t kMaxSlack = std::size_t{128} << 20;
+constexpr std::size_t kMaxSlack = std::size_t{256} << 20;
+// A block is at most this many times the size of its buffer.
+constexpr std::size_t kMaxRatio = 4;
 // Blocks this many times smaller than a request would make little room for it, and would soon be missed.
 constexpr std::size_t kTooSmallToEvict = 16;
 
@@ -47,17 +50,30 @@ void mark_cached(BufferImpl& buffer, std::size_t capacity, StreamImpl* stream, b
 }  // namespace
 
 // Nothing can reclaim the slack of a live buffer, so the sum of it is limited too.
-std::size_t BlockSource::largest_fit(std::size_t size) const noexcept {
+std::size_t BlockSource::allowed_slack() const noexcept {
   const std::size_t allowed = Ledger::cached_budget() / 2;
-  const std::size_t left = allowed - std::min(allowed, slack_.load(kRelaxed));
-  const std::size_t slack = std::min({2 * std::min(size, kMaxSlack), kMaxSlack, left}) + kAlignment - 1;
-  return std::max(size, size + slack);
+  return std::min(allowed - std::min(allowed, slack_.load(kRelaxed)), kMaxSlack);
 }
 
-// With half as much again as the demand, about one in a hundred requests of random sizes reaches the driver.
+std::size_t BlockSource::largest_fit(std::size_t size) const noexcept {
+  const std::size_t slack = std::min((kMaxRatio - 1) * std::min(size, kMaxSlack), allowed_slack());
+  return std::max(size, size + slack + kAlignment - 1);
+}
+
+// A cached block that is a little too small shows that the sizes vary. Without rounding, each request that is
+// slightly larger than all before it would then leave one more block behind.
+std::size_t BlockSource::capacity_for(CacheKey key, std::size_t size) const noexcept {
+  const std::size_t step = std::max(std::bit_floor(size) / 4, std::size_t{1});
+  const std::size_t slack = -size % step;
+  const bool is_rounded = size > kAlignment && slack <= allowed_slack() && size + slack > size &&
+                          Cache::has_block(key, size / kMaxRatio, size - 1);
+  return is_rounded ? size + slack : size;
+}
+
+// The limit is high, since the holes that evictions leave in the driver's pool cost more than the blocks did.
 void BlockSource::make_room(CacheKey key, std::size_t size) const noexcept {
   const std::size_t demand = std::max(demand_.load(kRelaxed), requested_.load(kRelaxed) + size);
-  const std::size_t limit = std::max(demand + demand / 2, kPoolStep);
+  const std::size_t limit = std::max(2 * demand - demand / 4, kPoolStep);
   if (const std::size_t wanted = held() + size; wanted > limit)
     Cache::evict_oldest(key, size / kTooSmallToEvict, wanted - limit);
 }
@@ -91,8 +107,11 @@ std::size_t ReusableBuffer::granted_bytes() const noexcept {
   return address != 0 ? (capacity() + kAlignment - 1) / kAlignment * kAlignment : 0;
 }
 
-void ReusableBuffer::note_allocated() noexcept {
+void ReusableBuffer::note_allocated(std::size_t block_size) noexcept {
   if (address == 0) return;
+  set_capacity(block_size);
+  if (const auto set_bounds = DriverLibrary::get().set_bounds; set_bounds != nullptr && block_size != size)
+    set_bounds(address, size);
   BlockSource& source = blocks();
   const std::size_t held = source.held_.fetch_add(capacity(), kRelaxed) + capacity();
   raise_peak(source.peak_held_, held);
@@ -110,7 +129,8 @@ void ReusableBuffer::note_released() noexcept {
 void ReusableBuffer::enter_cache(StreamImpl* stream) noexcept {
   if (std::exchange(is_unused, true)) return;
   count_end_of_use();
-  set_stage(LifeStage::unused);
+  // The history reads the name.
+  if (is_tracing()) History::note_dropped(*this);
   resize(capacity());
   forget_name();
   mark_cached(*this, capacity(), stream, true);
@@ -120,7 +140,6 @@ void ReusableBuffer::leave_cache(std::size_t new_size, StreamImpl* stream) noexc
   is_unused = false;
   resize(new_size);
   count_use();
-  set_stage(LifeStage::held);
   mark_cached(*this, capacity(), stream, false);
 }
 

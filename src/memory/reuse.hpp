@@ -12,11 +12,16 @@
 
 namespace tenure::detail {
 
+// The driver's pools grow in steps of this size.
+inline constexpr std::size_t kPoolStep = std::size_t{32} << 20;
+
 // The sums over the blocks that come from one place, and the decisions that follow from them.
 class BlockSource {
  public:
   // The largest block that may serve a request of `size` bytes.
   std::size_t largest_fit(std::size_t size) const noexcept;
+  // The size to give a new block: that of its buffer, or the next of four sizes in each doubling.
+  std::size_t capacity_for(CacheKey key, std::size_t size) const noexcept;
   // Evicts old blocks of `key`, if a new one of `size` bytes would make the source hold too much.
   void make_room(CacheKey key, std::size_t size) const noexcept;
   // Forgets how much the buffers have needed, for a source that has just been emptied.
@@ -35,6 +40,8 @@ class BlockSource {
   friend class ReusableBuffer;
   using Bytes = std::atomic<std::size_t>;
 
+  std::size_t allowed_slack() const noexcept;
+
   Bytes held_{0};            // The capacities of all blocks, cached ones too.
   Bytes requested_{0};       // The sizes of the live and parked buffers.
   Bytes slack_{0};           // What the blocks of those buffers have beyond that.
@@ -48,7 +55,7 @@ class BlockSource {
 class ReusableBuffer : public OwnedBuffer {
  public:
   // Enters the block in the sums. Call it as soon as the buffer has an address.
-  void note_allocated() noexcept;
+  void note_allocated(std::size_t block_size) noexcept;
   // Makes a block that has left a cache a buffer of `new_size` bytes. `stream` is null for memory that is in
   // no stream's order.
   void leave_cache(std::size_t new_size, StreamImpl* stream) noexcept;

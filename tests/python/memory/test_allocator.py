@@ -9,7 +9,7 @@ import pytest
 import tenure
 from outside import call, foreign_capture
 from support import N, compiled, run_python, settle
-from tenure.testing import count_calls
+from tenure.testing import count_calls, fail
 
 MIB = 1 << 20
 ALLOCATE = "cuMemAllocFromPoolAsync"
@@ -30,18 +30,42 @@ def park(rig, resource, size):
 
 def test_random_sizes_seldom_reach_the_driver_and_hold_little_more_than_they_need(rig):
     random, live, pool = Random(1), [None] * 32, tenure.DeviceMemoryResource(rig.device, {})
+    before = tenure.memory_stats().live
     for _ in range(2):
         with count_calls() as calls:
             for _ in range(1000):
                 live[random.randrange(32)] = pool.allocate(int(2 ** random.uniform(8, 24)), stream=rig.a)
-    assert calls[ALLOCATE] < 60
-    assert pool.attributes.reserved_mem_high <= 1.5 * pool.attributes.used_mem_high + 32 * MIB
+    assert calls[ALLOCATE] < 15
+    stats = tenure.memory_stats()
+    assert stats.live - before + stats.cached <= 1.75 * pool.attributes.used_mem_high
 
 
 def test_a_block_serves_a_smaller_request_but_not_a_far_smaller_one(rig):
     address = rig.device.allocate(4 * MIB, stream=rig.a).handle
-    small, near = (rig.device.allocate(size, stream=rig.a) for size in (MIB, 3 * MIB + 1))
+    small, near = (rig.device.allocate(size, stream=rig.a) for size in (MIB // 2, 3 * MIB + 1))
     assert (small.handle != address, near.handle, near.size) == (True, address, 3 * MIB + 1)
+
+
+def test_a_size_that_keeps_growing_leaves_few_blocks_behind(rig):
+    pool = tenure.DeviceMemoryResource(rig.device, {})
+    with count_calls() as calls:
+        for size in range(MIB, 2 * MIB, 4096):
+            assert pool.allocate(size, stream=rig.a).size == size
+    assert (calls[ALLOCATE], pool.attributes.used_mem_high) == (5, 2 * MIB - 4096)
+
+
+def test_a_new_block_is_exact_unless_a_smaller_one_is_cached(rig):
+    before = tenure.memory_stats().live
+    held = [rig.device.allocate(size * 1024, stream=rig.a) for size in (1025, 1026)]
+    assert tenure.memory_stats().live - before == sum(buffer.size for buffer in held)
+
+
+def test_an_allocation_takes_the_exact_size_if_a_larger_block_is_refused(rig):
+    rig.device.allocate(MIB, stream=rig.a)
+    before = tenure.memory_stats().live
+    with fail(ALLOCATE, "CUDA_ERROR_OUT_OF_MEMORY"):
+        buffer = rig.device.allocate(MIB + 512, stream=rig.a)
+    assert tenure.memory_stats().live - before == buffer.size
 
 
 def test_a_pools_statistics_count_what_was_asked_for(rig):
@@ -299,6 +323,21 @@ def test_pinned_memory_comes_and_goes_while_a_kernel_runs(rig):
     assert (gated.is_done, calls["cuMemFreeHost"]) == (False, 0)
 
 
+def test_a_pool_of_the_host_is_trimmed_only_while_the_device_is_idle(rig):
+    pool = tenure.PinnedMemoryResource({})
+    buffer = pool.allocate(40 * MIB, stream=rig.a)
+    rig.a.sync()
+    rig.shut(rig.b)
+    del buffer
+    with count_calls() as calls:
+        pool.trim()
+    assert calls["cuMemPoolTrimTo"] == 0
+    rig.open()
+    rig.b.sync()
+    pool.trim()
+    assert pool.attributes.reserved_mem_current == 0
+
+
 def test_frees_that_stall_are_made_only_past_the_budget_and_on_an_idle_device(rig):
     tenure.set_memory_budgets(cached=16 * MIB)
     managed = tenure.LegacyManagedMemoryResource()
@@ -353,11 +392,12 @@ def test_an_overlapping_launch_does_not_overwrite_a_block_under_its_last_user(ri
 
 @pytest.mark.sim
 @pytest.mark.parametrize("allocate", ["rig.device.allocate({}, stream=rig.a)", "rig.pinned({})"])
-def test_a_buffer_in_a_larger_block_has_its_own_bounds(allocate):
+@pytest.mark.parametrize("earlier", [1024, 512], ids=["reused", "rounded"])
+def test_a_buffer_in_a_larger_block_has_its_own_bounds(allocate, earlier):
     run = run_python(f"""
         from support import Rig
         rig = Rig()
-        {allocate.format(1024)}
+        {allocate.format(earlier)}
         rig.launch(rig.a, "fill", {allocate.format(1000)}, 1)
         rig.a.sync()
         """)
