@@ -1,5 +1,7 @@
 #include "interop/export.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "driver/bookkeeping.hpp"
 #include "interop/export_record.hpp"
@@ -62,13 +64,19 @@ Handle make_export(const Buffer& memory, const char* protocol) {
 bool hand_over(const Buffer& memory, StreamImpl& consumer) {
   const auto buffer = acquire<BufferImpl>(memory);
   Timeline& timeline = consumer.timeline();
-  const Uses indirect = IndirectUses::of(buffer->whole());
+  Uses uses = buffer->whole().uses();
+  // A tensor map's bytes have the address, so its work may be among the buffer's own uses too.
+  for (const Use use : IndirectUses::of(buffer->whole())) {
+    const auto covers = [&](Use own) {
+      return own.timeline == use.timeline && own.number >= use.number && own.reach >= use.reach;
+    };
+    if (std::ranges::none_of(uses, covers)) uses.push_back(use);
+  }
   bool pending = false;
   {
     const DriverScope scope(consumer.context());
     if (!timeline.is_capturing()) {
-      pending = order_after(buffer->whole().uses(), consumer);
-      pending |= order_after(indirect, consumer);
+      pending = order_after(uses, consumer);
       reveal_bookkeeping();
     } else if (consumer.has_handle(CU_STREAM_LEGACY)) {
       // The legacy stream is in no capture itself, but any call on it would break a blocking stream's
