@@ -285,9 +285,9 @@ def test_an_idle_process_gives_its_memory_back_and_then_sleeps():
         device = tenure.Device(0)
         device.set_current()
         stream = device.create_stream()
-        device.allocate(64 << 20, stream=stream)
-        tenure.LegacyPinnedMemoryResource().allocate(1 << 20)
-        assert tenure.memory_stats().cached == 65 << 20
+        held = device.allocate(64 << 20, stream=stream), tenure.LegacyPinnedMemoryResource().allocate(1 << 20)
+        del held
+        assert tenure.memory_stats().peak_cached == 65 << 20
 
         def wait_for(condition, period):
             deadline = time.monotonic() + 20
