@@ -29,7 +29,7 @@ OWN = (
 ALWAYS = {
     "collections.abc": ("Sequence",),
     "gc": ("callbacks", "collect"),
-    "os": ("fsencode",),
+    "os": ("fsencode", "fstat"),
     "tenure": tuple(tenure.__all__),
     "uuid": ("UUID",),
 }

@@ -200,7 +200,9 @@ def test_a_stream_gives_its_raw_handle_only_flushed():
         ("src/stream/queue.hpp", "expose"),
         ("src/stream/stream.hpp", "expose"),
     }
-    assert re.search(r"CUstream expose\(\)[^}]*return flushed\(\);", headers["src/stream/queue.hpp"])
+    assert re.search(
+        r"::expose\(\)[^}]*issue\(timeline\);\s+return handle_;", headers["src/stream/queue.cpp"]
+    )
 
 
 def test_only_the_bindings_include_python():

@@ -211,7 +211,7 @@ def test_a_file_that_cannot_be_read_is_named_on_first_use(rig, tmp_path):
         ({"module": 3}, TypeError, "module must be bytes or a path, got int"),
         ({"module": None}, TypeError, "module must be"),
         ({"module": "a\0b"}, ValueError, "NUL"),
-        ({"module": b"", "name": None}, TypeError, "name must be a str"),
+        ({"module": b"", "name": 3}, TypeError, "name must be a str"),
         ({"module": b"", "symbol_mapping": ["a"]}, TypeError, "symbol_mapping must be a dict"),
         ({"module": b"", "symbol_mapping": {"a": 1}}, TypeError, "a value of symbol_mapping"),
     ],

@@ -209,7 +209,9 @@ def test_a_host_that_runs_ahead_waits_at_the_parked_budget(rig):
         rig.b.wait(rig.a)
         buffer.fill(1, stream=rig.b)
         del buffer
-    assert tenure.memory_stats().peak_parked <= 5 * MIB
+    # An allocation may find the budget just met while the background thread is taking a block to the cache.
+    budget, being_cached, allocated = 4 * MIB, MIB, MIB
+    assert tenure.memory_stats().peak_parked <= budget + being_cached + allocated
 
 
 def test_the_wait_for_the_parked_budget_ends_though_the_work_does_not(rig):
