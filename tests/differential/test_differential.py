@@ -94,7 +94,7 @@ def is_refused_otherwise(value, theirs, ours):
     return not ("raises TypeError" in ours and (value == "1.5" or theirs == "raises AttributeError"))
 
 
-@pytest.mark.sim
+@pytest.mark.skipif(not ON_SIMULATOR, reason="needs the simulator")
 def test_an_odd_value_for_any_argument_is_taken_or_refused_alike(runs):
     theirs, ours = (run["outcomes"] for run in runs)
     assert [call for call in CALLS if theirs[call] != ours[call] or ours[call][0].startswith("raises")] == []
