@@ -13,6 +13,38 @@ namespace {
 
 constinit Attribute g_is_neg("is_neg");
 constinit Attribute g_record_stream("record_stream");
+constinit Attribute g_resizable("resizable");
+constinit Attribute g_untyped_storage("untyped_storage");
+
+// A TensorImpl points to its StorageImpl, which has the memory's address and deleter. These count words.
+constexpr std::size_t kStorageInTensor = 2;
+constexpr std::size_t kAddressInStorage = 2;
+constexpr std::size_t kDeleterInStorage = 3;
+// The deleter of torch's allocator. It stays zero unless those positions have been confirmed.
+constinit std::atomic<std::uintptr_t> g_allocators_deleter{0};
+
+std::uintptr_t word_of(std::uintptr_t object, std::size_t index) noexcept {
+  std::uintptr_t word = 0;
+  std::memcpy(&word, reinterpret_cast<const std::uintptr_t*>(object) + index, sizeof(word));
+  return word;
+}
+
+std::uintptr_t native_storage(const void* native_tensor) noexcept {
+  return word_of(word_of(reinterpret_cast<std::uintptr_t>(native_tensor), 0), kStorageInTensor);
+}
+
+std::uintptr_t native_object(nb::handle object) {
+  return to_size(nb::getattr(object, "_cdata"), "torch's _cdata");
+}
+
+// `storage` is the tensor's, and torch has allocated it.
+void learn_allocators_deleter(const void* native_tensor, nb::handle storage) {
+  const std::uintptr_t address = to_size(storage.attr("data_ptr")(), "a storage's address");
+  const std::uintptr_t native = native_object(storage);
+  if (address != 0 && native_storage(native_tensor) == native &&
+      word_of(native, kAddressInStorage) == address && word_of(native, kDeleterInStorage) != address)
+    g_allocators_deleter.store(word_of(native, kDeleterInStorage));
+}
 
 struct TorchFunctions {
   // This is c10::Stream.
@@ -50,11 +82,9 @@ TorchFunctions find_torch_functions(nb::handle tensor) {
   if (found.is_neg == nullptr || found.record_stream == nullptr) return {};
 
   // An at::Tensor is one pointer, whose value Python shows as _cdata. It may follow a flag.
-  const std::uintptr_t expected = to_size(nb::getattr(tensor, "_cdata"), "a tensor's _cdata");
+  const std::uintptr_t expected = native_object(tensor);
   for (const std::size_t offset : {sizeof(PyObject), sizeof(PyObject) + sizeof(void*)}) {
-    std::uintptr_t word = 0;
-    std::memcpy(&word, reinterpret_cast<const std::byte*>(tensor.ptr()) + offset, sizeof(word));
-    if (word != expected) continue;
+    if (word_of(reinterpret_cast<std::uintptr_t>(tensor.ptr()) + offset, 0) != expected) continue;
     found.offset = offset;
     found.base = reinterpret_cast<PyTypeObject*>(base.release().ptr());
     break;
@@ -73,6 +103,20 @@ const TorchFunctions& torch_functions(nb::handle tensor) {
 }
 
 }  // namespace
+
+nb::object storage_of(nb::handle tensor) { return g_untyped_storage.call(tensor); }
+
+bool is_allocated_by_torch(nb::handle tensor) {
+  const void* native = torch_functions(tensor).native(tensor);
+  if (const std::uintptr_t deleter = g_allocators_deleter.load(); native != nullptr && deleter != 0) {
+    const std::uintptr_t storage = native_storage(native);
+    if (storage != 0 && word_of(storage, kDeleterInStorage) == deleter) return true;
+  }
+  const nb::object storage = storage_of(tensor);
+  if (g_resizable.call(storage).ptr() != Py_True) return false;
+  if (native != nullptr) learn_allocators_deleter(native, storage);
+  return true;
+}
 
 bool is_lazily_negated(nb::handle tensor) {
   const TorchFunctions& functions = torch_functions(tensor);

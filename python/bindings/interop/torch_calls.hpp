@@ -1,10 +1,11 @@
 // Note [Torch's functions]
-// A launch has two questions for each tensor that DLPack cannot put: is_neg() and record_stream(). As Python
-// methods they go through torch's argument parser and dispatcher, and for three tensors add half to the cost
-// of a launch. The C++ functions behind them take a tenth of that, and torch's libraries export them.
+// A launch needs three things of each tensor that DLPack does not offer: is_neg(), whether torch allocated
+// its memory, and record_stream(). As Python methods, for three tensors, they double the cost of a launch.
+// Torch's libraries export C++ functions for two of them, and the third is one word of the storage.
 //
-// Those are no stable interface. So we call them only in the versions of torch whose types we know, and only
-// once we have found the tensor's C++ object where we expect it. Everywhere else the methods do the same.
+// Those are no stable interface. So we use them only in the versions of torch whose types we know, and only
+// once we have found in the C++ objects the values that Python shows. Everywhere else the methods do the
+// same.
 #pragma once
 
 #include <cstdint>
@@ -20,8 +21,10 @@ struct TorchStream {
   int device;
 };
 
+nb::object storage_of(nb::handle tensor);
 bool is_lazily_negated(nb::handle tensor);
-// The tensor has to be on a device.
+// These two are for a tensor on a device. The first is false for memory that torch has only borrowed.
+bool is_allocated_by_torch(nb::handle tensor);
 void record_stream(nb::handle tensor, const TorchStream& stream);
 
 }  // namespace tenure::python

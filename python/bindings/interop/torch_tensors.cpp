@@ -17,8 +17,6 @@ namespace {
 
 using namespace detail;
 
-constinit Attribute g_untyped_storage("untyped_storage");
-constinit Attribute g_resizable("resizable");
 constinit Attribute g_nbytes("nbytes");
 
 enum class Backend : std::uint8_t {
@@ -113,18 +111,16 @@ bool is_graphs_own(TorchTensors::Place place, ArrayConsumer& consumer) {
 
 }  // namespace
 
-nb::object storage_of(nb::handle tensor) { return g_untyped_storage.call(tensor); }
-
 bool TorchTensors::protect(nb::handle tensor, Place place, CUstream current, ArrayConsumer& consumer) {
-  const nb::object storage = storage_of(tensor);
   // During teardown, torch's streams can no longer be made.
-  const bool can_record = place.device >= 0 && g_resizable.call(storage).ptr() == Py_True &&
-                          backend() != Backend::other && !is_finalizing();
+  const bool can_record =
+      place.device >= 0 && is_allocated_by_torch(tensor) && backend() != Backend::other && !is_finalizing();
   if (consumer.is_capturing()) {
     if (!is_graphs_own(place, consumer)) return false;
     // torch.compile makes such storages for what an earlier graph has left in the same pool.
     if (!can_record) return true;
   } else if (!can_record) {
+    const nb::object storage = storage_of(tensor);
     if (!consumer.hold_again(storage.ptr()))
       consumer.hold(array_owner(storage, to_size(g_nbytes.call(storage), "a storage's size")));
     return true;

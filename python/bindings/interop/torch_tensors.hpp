@@ -16,7 +16,6 @@ namespace tenure::python {
 inline bool is_torch_tensor(nb::handle object) noexcept {
   return derives_from(object, "torch._C.TensorBase");
 }
-nb::object storage_of(nb::handle tensor);
 
 // Protects the tensors of one operation on a stream.
 class TorchTensors {

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import random
 
 import pytest
@@ -103,5 +104,9 @@ def test_no_mix_of_libraries_streams_and_ways_to_pass_memory_reads_stale_data(ri
     tenure.launch(rig.a, rig.config, mixer.run, Job(results.handle, results.handle))
     cupy.full(N, 99, dtype="int32")
     mixer.spare.resize_(2 * N)
+    # So may the creation of the stream through which torch's allocator waits for each of these.
+    for current, stream in itertools.product(mixer.of_torch[:2], mixer.streams):
+        with torch.cuda.stream(current):
+            rig.launch(stream, "ignore", mixer.spare)
     for gated in [False] + [True] * (4 if ON_SIMULATOR else 16):
         assert mixer.play(results, gated) == []

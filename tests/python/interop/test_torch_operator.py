@@ -70,7 +70,7 @@ def test_a_launch_goes_past_the_dispatcher_of_a_known_torch(rig, torch):
     with Watch():
         assert rig.read(tensor) == {7}
         tensor.is_neg()
-    assert (called.count("is_neg"), called.count("record_stream")) == (1, 0)
+    assert [called.count(name) for name in ("is_neg", "record_stream", "untyped_storage")] == [1, 0, 0]
 
 
 def test_a_captured_chain_takes_no_more_memory_than_torchs_own(torch, multiply):
