@@ -20,6 +20,8 @@ constinit Attribute g_untyped_storage("untyped_storage");
 constexpr std::size_t kStorageInTensor = 2;
 constexpr std::size_t kAddressInStorage = 2;
 constexpr std::size_t kDeleterInStorage = 3;
+constexpr std::size_t kContextInStorage =
+    4;  // The deleter's argument, which for the allocator is the address.
 // The deleter of torch's allocator. It stays zero unless those positions have been confirmed.
 constinit std::atomic<std::uintptr_t> g_allocators_deleter{0};
 
@@ -42,7 +44,7 @@ void learn_allocators_deleter(const void* native_tensor, nb::handle storage) {
   const std::uintptr_t address = to_size(storage.attr("data_ptr")(), "a storage's address");
   const std::uintptr_t native = native_object(storage);
   if (address != 0 && native_storage(native_tensor) == native &&
-      word_of(native, kAddressInStorage) == address && word_of(native, kDeleterInStorage) != address)
+      word_of(native, kAddressInStorage) == address && word_of(native, kContextInStorage) == address)
     g_allocators_deleter.store(word_of(native, kDeleterInStorage));
 }
 
