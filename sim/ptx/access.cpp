@@ -25,11 +25,18 @@ template <bool Strong>
 void load(Context& context, const Instruction& in, Lanes lanes) {
   const std::size_t size = in.type.bytes();
   const Word* base = context.read(in.operands[in.count]);
+  std::optional<Word>
+      settled;  // The address of the last lane's read, if the monitor lets it stand for others.
   for (unsigned lane : Each{lanes}) {
     const Word address = address_in(in, base[lane]);
     const std::byte* place = translate(context, in.space, address, size * in.count, false, lane);
-    if (context.monitor) [[unlikely]]
-      context.monitor->load(in, Strong, address, lane);
+    if (context.monitor) [[unlikely]] {
+      // Where neighbouring lanes read one place, whatever races with any of them races with the first or
+      // last.
+      const bool is_inner = settled == address && (lanes >> lane & 2) != 0 && base[lane + 1] == base[lane];
+      if (!is_inner)
+        settled = context.monitor->load(in, Strong, address, lane) ? std::optional(address) : std::nullopt;
+    }
     const WideLock lock(Strong && size * in.count == 16);
     for (std::size_t i = 0; i < in.count; ++i, place += size) {
       Word value = 0;

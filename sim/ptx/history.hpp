@@ -19,9 +19,10 @@ class History {
     return first_thread_ + std::uint64_t{warp.index} * kWarpSize + lane;
   }
   std::uint32_t now() const { return now_; }
-  ThreadOrder::Position position_of(const Warp& warp, unsigned lane) const {
-    return {number_of(warp, lane), synchronized_,
-            now_ != synchronized_ || clock_ || !warps_[warp.index].clocks.empty()};
+  void locate(const Warp& warp, unsigned lane, ThreadOrder::Position& position) const {
+    position.thread = number_of(warp, lane);
+    position.last_barrier = synchronized_;
+    position.has_other_order = now_ != synchronized_ || clock_ || !warps_[warp.index].clocks.empty();
   }
   // For another thread's access that no barrier of the block orders.
   bool follows(const Warp& warp, unsigned lane, const Record& earlier) const;

@@ -63,7 +63,7 @@ BlockChecks::Signal& Monitor::signal_at(const Target& target) {
 }
 
 bool Monitor::check(const Target& target, const CheckedAccess& access, unsigned lane) {
-  position = history().position_of(*context_.warp, lane);
+  history().locate(*context_.warp, lane, position);
   const std::optional<Finding> finding = target.shadow->access(access);
   const bool reads = access.record.kind == AccessKind::read || access.record.kind == AccessKind::strong_read;
   if (target.block && !reads && !target.block->undefined.empty()) {
@@ -80,16 +80,19 @@ bool Monitor::check(const Target& target, const CheckedAccess& access, unsigned 
   stop(Fault::Kind::cancelled, lane, "reported");
 }
 
-void Monitor::load(const Instruction& in, bool strong, Word address, unsigned lane) {
+bool Monitor::load(const Instruction& in, bool strong, Word address, unsigned lane) {
   const Target target = target_of(in.space, address, false);
-  if (!target.shadow) return;
+  if (!target.shadow) return false;
   const std::size_t size = std::size_t{in.type.bytes()} * in.count;
   const Record access = record(lane, strong ? AccessKind::strong_read : AccessKind::read);
   const bool written =
       strong ? check_strong(target, access.kind, size, lane, true)
              : check(target, {work_, this, access, target.address, size, nullptr, nullptr, true}, lane);
-  if (target.block && (!written || !target.block->undefined.empty()))
+  if (target.block && (!written || !target.block->undefined.empty())) {
     undefined.load(*target.block, target.address, lane, written ? std::nullopt : std::optional(access));
+    return false;
+  }
+  return !strong && !position.has_other_order;
 }
 
 void Monitor::store(const Instruction& in, bool strong, Word address, unsigned lane, const std::byte* place) {

@@ -56,8 +56,9 @@ class Monitor final : ThreadOrder {
 
   void start(Block& block);
 
-  // Each follows the translation of its address, and comes before the access.
-  void load(const Instruction& in, bool strong, Word address, unsigned lane);
+  // Each follows the translation of its address, and comes before the access. A load returns true if it is a
+  // plain read of a defined value, by a thread that only the block's barriers order.
+  bool load(const Instruction& in, bool strong, Word address, unsigned lane);
   void store(const Instruction& in, bool strong, Word address, unsigned lane, const std::byte* place);
   void read(Space space, Word address, std::size_t size, unsigned lane);
   // `new_value` may be null, and `place` is where the memory is.

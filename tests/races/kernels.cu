@@ -63,6 +63,19 @@ PLANTED(write_after_broadcast, 1, 128, "race within a launch") {
   x[128 + t] = s;
 }
 
+PLANTED(broadcast_of_one_lanes_write, 1, 32, "race within a launch") {
+  __shared__ int s[2];
+  if (t == 0) s[0] = 1;  // reported
+  PTX("");
+  x[t] = s[t / 31];  // reported
+}
+
+PLANTED(inner_lane_writes_after_broadcast, 1, 32, "race within a launch") {
+  x[32 + t] = x[0];  // reported
+  PTX("");
+  if (t == 9) x[0] = 1;  // reported
+}
+
 PLANTED(no_warp_barrier, 1, 32, "race within a launch") {
   __shared__ int s[32];
   s[t] = t;         // reported
