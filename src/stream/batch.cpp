@@ -15,10 +15,14 @@ using Verdict = BatchAdmission::Verdict;
 
 // One step gains nothing from a graph.
 constexpr std::size_t kShortestChain = 2;
-// Shorter sequences than this recur by chance, and a chain for each would not repay its building.
-constexpr std::size_t kShortestOwnChain = 4;
 
 constinit std::atomic<std::uint64_t> g_code_epoch{0};
+
+// Short sequences recur by chance, and a chain for each would not repay its building. The bar is lower for
+// one with a fill or a copy, which no shared chain can take.
+bool deserves_own_chain(std::span<const BatchStep> steps) {
+  return steps.size() >= (std::ranges::all_of(steps, &BatchStep::is_launch) ? 8U : 4U);
+}
 
 std::uint64_t key_of(std::span<const BatchStep> steps) {
   std::uint64_t key = 0;
@@ -148,7 +152,7 @@ void Batch::issue_run(std::span<const BatchStep> steps) noexcept {
     return issue_directly(steps, counters_.direct.refused);
   }
   const Result whole =
-      steps.size() < kShortestOwnChain ? Result::no_graph : graphs_.launch(key_of(steps), steps, stream_);
+      deserves_own_chain(steps) ? graphs_.launch(key_of(steps), steps, stream_) : Result::no_graph;
   if (whole == Result::launched) return;
   if (whole == Result::refused) return issue_directly(steps, counters_.direct.refused);
   while (!steps.empty()) {

@@ -12,7 +12,7 @@ import tenure
 import tenure.graph
 from device.test_green_context import green
 from outside import call, foreign_capture
-from support import ON_SIMULATOR, N, compiled, host, run_python
+from support import N, compiled, host, run_python
 from tenure import LaunchConfig, launch
 from tenure.testing import count_calls
 
@@ -432,7 +432,7 @@ def test_ever_new_sequences_leave_the_remembered_graphs_bounded(rig):
     kernels = [compiled(SOURCE).get_kernel(f"mix{index}") for index in range(VARIANTS)]
     buffer = rig.filled(0)
     rig.a.sync()
-    for _ in range(40 if ON_SIMULATOR else 1000):
+    for _ in range(1000):
         sequence = draw.choices(kernels, k=20)
         for kernel in sequence:
             launch(stream, ONE, kernel, buffer, buffer, 0)
