@@ -63,18 +63,17 @@ Hold<Resource> Resource::replace(std::size_t slot, Resource* parent) noexcept {
   return Hold<Resource>::adopt(std::exchange(kept_[slot], parent));
 }
 
-void Resource::add_use(Use use) {
+[[gnu::hot]] void Resource::add_use(Use use) {
   // The whole gets the stamp at once, so that an export of the whole follows this work too.
   if (release_policy() == Release::view) kept_[0]->stamp(use);
   for (Use& known : uses_) {
     if (known.timeline != use.timeline) continue;
-    if (use.number > known.number) {
-      // The timeline may serve another stream by now, which the old reach says nothing about.
-      if (known.is_open_ended() && known.timeline->has_ended(known)) known.reach = Reach::operation;
-      known.number = use.number;
-    }
-    if (use.reach > known.reach) known.reach = use.reach;
-    std::swap(known, uses_[0]);
+    if (use.number <= known.number) use.number = known.number;
+    // Once its work has ended, the timeline may serve another stream, which the old reach says nothing about.
+    if (known.reach > use.reach && (use.number == known.number || !known.timeline->has_ended(known)))
+      use.reach = known.reach;
+    known = uses_[0];
+    uses_[0] = use;
     return;
   }
   if (uses_.full()) {
