@@ -192,7 +192,7 @@ cuda12-check:
 	rm -rf "$(home)"
 	$(python) -m venv "$(home)"
 	"$(home)/bin/python" -m pip install -q --no-deps "$(WHEEL)" cuda-pathfinder nvidia-cuda-nvrtc-cu12 nvidia-nvjitlink-cu12
-	"$(home)/bin/python" -m pip install -q --no-compile $(TEST_TOOLS)
+	"$(home)/bin/python" -m pip install -q --no-compile $(TEST_TOOLS) 'cuda-bindings<13'
 	"$(home)/bin/python" -m tenure info
 	"$(home)/bin/python" -m tenure demo LICENSE
 	"$(home)/bin/python" -m pytest -q --numprocesses $(JOBS) $(addprefix tests/python/,$(CUDA12_TESTS))
