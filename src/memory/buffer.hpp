@@ -73,7 +73,7 @@ class BufferImpl : public Block {
   std::atomic<bool> is_named_{false};
 };
 
-// A buffer over memory that `owner` keeps valid. Without an owner, it keeps our buffers at that address.
+// A buffer over memory that `owner`, if there is one, keeps valid. It keeps our allocations at that address.
 Hold<BufferImpl> make_borrowed(CUdeviceptr address, std::size_t size, Owner owner);
 
 // A view of bytes that lie within `buffer`, which the caller holds.

@@ -75,6 +75,41 @@ def test_an_address_within_a_buffer_keeps_it_for_the_work(rig, read, closed):
     assert rig.results() == {7}
 
 
+class BareArray:
+    """An array that another library has made from an address alone."""
+
+    def __init__(self, address):
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": (N,),
+            "typestr": "<i4",
+            "data": (address, False),
+        }
+
+
+@pytest.mark.parametrize(
+    "wrap", [BareArray, lambda address: tenure.Buffer.from_handle(address, SIZE, owner=object())]
+)
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_an_array_over_a_buffers_address_keeps_the_buffer(rig, wrap, in_graph):
+    buffer = rig.filled(7)
+    buffer.name = "behind an array"
+    rig.a.sync()
+    target = building(rig) if in_graph else rig.b
+    rig.shut(rig.b)
+    rig.launch(target, "copy", rig.result, wrap(buffer.address_on(rig.a)))
+    buffer.close()
+    assert "behind an array" in {info.name for info in tenure.report()}
+    rig.open()
+    if in_graph:
+        target.end_building().complete().launch(rig.b)
+        target.close()
+    rig.b.sync()
+    assert rig.results() == {7}
+    settle()
+    assert "behind an array" not in {info.name for info in tenure.report()}
+
+
 def test_an_address_just_outside_a_buffer_does_not_keep_it(rig):
     memory = rig.filled(0)
     owner = Owner(memory)
