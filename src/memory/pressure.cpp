@@ -14,11 +14,13 @@
 namespace tenure::detail {
 namespace {
 
-// Empty where there are neither names nor lines to go by.
 std::string largest_holders(std::vector<ResourceInfo> resources) {
   constexpr std::size_t kMaxHolders = 5;
-  std::erase_if(resources, [](const ResourceInfo& info) { return info.name.empty() && info.origin.empty(); });
+  // The size of code is that of its file.
+  std::erase_if(resources, [](const ResourceInfo& info) { return info.kind == "loaded code"; });
   const std::vector<HolderGroup> groups = group_holders(resources);
+  if (groups.size() == 1 && groups.front().name.empty() && groups.front().frames.empty())
+    return ". To see who holds the memory, give buffers a name or set TENURE_TRACE=1";
   std::string text;
   for (std::size_t index = 0; index < std::min(groups.size(), kMaxHolders); ++index) {
     const HolderGroup& group = groups[index];
@@ -45,11 +47,12 @@ std::string largest_holders(std::vector<ResourceInfo> resources) {
   cu::MemGetInfo(&free, &total);
   const std::string limit =
       request.limit > 0 && request.limit != total ? "; the limit is " + byte_size(request.limit) : "";
-  throw_cuda_error(CUDA_ERROR_OUT_OF_MEMORY, request.function.name(),
-                   cat("out of memory: asked for ", byte_size(request.size), " (", request.size, " bytes)",
-                       limit, ". Our buffers have ", byte_size(in_use), " in use and ", byte_size(parked),
-                       " parked; device ", request.context.device(), " has ", byte_size(free), " free of ",
-                       byte_size(total), largest_holders(std::move(resources))));
+  throw_cuda_error(
+      CUDA_ERROR_OUT_OF_MEMORY, request.function.name(),
+      cat("out of memory: asked for ", byte_size(request.size), " (", request.size, " bytes)", limit,
+          ". Our buffers on all devices and the host have ", byte_size(in_use), " in use and ",
+          byte_size(parked), " parked; device ", request.context.device(), " has ", byte_size(free),
+          " free of ", byte_size(total), largest_holders(std::move(resources))));
 }
 
 }  // namespace

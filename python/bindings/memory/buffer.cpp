@@ -154,7 +154,12 @@ void bind_buffer(nb::module_& module) {
           "The object that keeps its memory valid, if it was given one.")
       .def_prop_rw(
           "name", [](const Buffer& self) { return from_text(self.is_closed() ? "" : self.name()); },
-          [](const Buffer& self, const std::string& name) { self.set_name(name); },
+          [](const Buffer& self, nb::handle name) {
+            if (!nb::isinstance<nb::str>(name)) throw_wrong_type("a buffer's name", "a str", name);
+            self.set_name(to_bytes(name, "a buffer's name"));
+          },
+          nb::for_setter(nb::sig("def name(self, value: str, /) -> None")),
+          nb::for_setter(nb::arg("value").none()),
           nb::for_getter("What reports call it: at most 1024 bytes, and '' until it is set. A slice has its "
                          "whole's."))
       .def_prop_ro("device_id", &Buffer::device_id, "Its device's number, or -1.")

@@ -1,6 +1,8 @@
 // Binds streams and events.
 #include <nanobind/stl/string.h>
 
+#include <string_view>
+
 #include "bindings/base/bytes.hpp"
 #include "bindings/base/fields.hpp"
 #include "bindings/base/quick.hpp"
@@ -46,6 +48,8 @@ Stream create_stream(const Device& device, StreamLike foreign, StreamOptionsLike
     throw std::invalid_argument("give create_stream() an object to wrap or options, not both");
   if (nb::isinstance<Stream>(foreign.object))
     return detail::make_alias(nb::cast<const Stream&>(foreign.object));
+  if (std::string_view(Py_TYPE(foreign.object.ptr())->tp_name) == "StreamOptions")
+    throw nb::type_error("create_stream() takes its options by keyword: create_stream(options=...)");
   CUstream handle = protocol_handle(foreign.object);
   // Torch's default stream stays with its device, whichever is current later.
   if (const Stream* of_torch = handle == nullptr ? lasting_torch_stream(foreign.object) : nullptr)

@@ -133,6 +133,34 @@ def test_tracing_tells_what_was_live_at_the_peak_and_who_holds_what_is_lacking()
     assert "The largest holders: 48.0 MiB in 3 x layer at <string>:8; 2.0 MiB in later at" in message
 
 
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("", "give buffers a name or set TENURE_TRACE=1"),
+        ("small", "The largest holders: 48.0 MiB in 3 x a buffer; 1.0 MiB in small"),
+    ],
+)
+def test_without_tracing_the_largest_holders_include_unnamed_buffers_and_no_code(name, ending):
+    script = """
+        code = tenure.Program('extern "C" __global__ void nothing() {}', "c++").compile("cubin")
+        kernel = code.get_kernel("nothing")
+        pool = tenure.DeviceMemoryResource(device, {"max_size": 64 << 20})
+        held = [named(sys.argv[1], 1), *(named("", 16, pool) for _ in range(3))]
+        try:
+            named("too much", 32, pool)
+        except tenure.CUDAError as error:
+            print(error)
+        """
+    run = run_python(START + script, name, TENURE_TRACE="0")
+    assert run.stdout.rstrip().endswith(ending), (run.stdout, run.stderr)
+
+
+@pytest.mark.parametrize("name", [None, 5, b"bytes"])
+def test_a_name_that_is_not_text_is_refused(rig, name):
+    with pytest.raises(TypeError, match="a buffer's name must be a str"):
+        rig.result.name = name
+
+
 def test_the_page_is_self_contained_and_keeps_names_as_text(tmp_path):
     script = """
         held = [named(f"part {index}", 1) for index in range(12)]

@@ -148,6 +148,7 @@ def test_options_reach_the_stream(rig):
         ({"options": {"colour": 1}}, TypeError, "colour"),
         ({"options": 3}, TypeError, "StreamOptions"),
         ({"obj": 3}, TypeError, "__cuda_stream__"),
+        ({"obj": tenure.StreamOptions()}, TypeError, "options by keyword"),
         ({"obj": 3, "options": {}}, ValueError, "not both"),
         (
             {"obj": type("New", (), {"__cuda_stream__": lambda self: (1, 0)})()},
