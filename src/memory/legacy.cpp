@@ -92,7 +92,7 @@ class LegacyAllocator : public Allocator {
 };
 
 // The pool that pinned memory comes from, or null where the driver has none for the host. It takes its memory
-// from the system in slabs, and a free there does not wait for the device.
+// from the system in slabs, and neither a free nor a trim there waits for the device.
 Pool* pinned_pool() {
   static Pool* const pool = []() -> Pool* {
     const auto has_pools = [](const Device& device) { return device.properties().memory_pools_supported(); };

@@ -55,18 +55,6 @@ void with_reservation(Pool* pool, FunctionRef<void(std::size_t& known)> action) 
   });
 }
 
-// Giving the host's memory back may wait for the whole device. So where there is some to give, this waits up
-// to `limit` for the streams to fall idle, and returns whether they have.
-bool wait_to_trim(Pool* pool, Clock::duration limit) {
-  bool may_stall = false;
-  with_reservation(pool, [&](std::size_t& known) {
-    if (!pool->memory_kind.host_accessible) return;
-    read_reserved(*pool, known);
-    may_stall = known >= pool->attribute<cuuint64_t>(CU_MEMPOOL_ATTR_USED_MEM_CURRENT) + kPoolStep;
-  });
-  return !may_stall || wait_until([] { return are_all_streams_idle(); }, limit);
-}
-
 QueuedFrees copy_frees() {
   auto& frees = immortal<Frees>();
   const std::lock_guard lock(frees.mutex);
@@ -120,23 +108,14 @@ void note_free(Pool& pool, ContextState& context, Timeline* timeline) {
 
 bool trim_pools(Clock::duration limit) {
   QueuedFrees copy = copy_frees();
-  const auto deadline = Clock::now() + limit;
   finish_frees(copy, limit);
-  bool is_done = copy.streams.empty();
-  for (const auto& entry : copy.pools) {
-    Pool* const pool = entry.first;
-    if (!wait_to_trim(pool, deadline - Clock::now())) {
-      is_done = false;
-      continue;
-    }
-    with_reservation(pool, [&](std::size_t& known) { trim_to(*pool, 0, known); });
-    if (!copy.streams.empty()) continue;
-    auto& frees = immortal<Frees>();
-    const std::lock_guard lock(frees.mutex);
-    const auto latest = frees.queued.pools.find(pool);
-    if (latest != frees.queued.pools.end() && latest->second <= copy.serial) frees.queued.pools.erase(latest);
-  }
-  return is_done;
+  for (const auto& entry : copy.pools)
+    with_reservation(entry.first, [&](std::size_t& known) { trim_to(*entry.first, 0, known); });
+  if (!copy.streams.empty()) return false;
+  auto& frees = immortal<Frees>();
+  const std::lock_guard lock(frees.mutex);
+  std::erase_if(frees.queued.pools, [&](const auto& entry) { return entry.second <= copy.serial; });
+  return true;
 }
 
 void trim_pools_past_budget() noexcept {
@@ -152,7 +131,7 @@ void trim_pools_past_budget() noexcept {
       read_reserved(*pool, known);
       if (known > needed && known - needed > budget) keep = needed + budget;
     });
-    if (!keep || !wait_to_trim(pool, {})) continue;
+    if (!keep) continue;
     finish_frees(copy, {});
     with_reservation(pool, [&](std::size_t& known) { trim_to(*pool, *keep, known); });
   }
@@ -181,7 +160,7 @@ void forget_pool(Pool& pool) noexcept {
 
 void trim_pool(Pool& pool, std::size_t keep) {
   pool.evict_blocks();
-  if (pool.shared || !wait_to_trim(&pool, {})) return;
+  if (pool.shared) return;
   QueuedFrees copy = copy_frees();
   finish_frees(copy, {});
   auto& reservations = immortal<Reservations>();

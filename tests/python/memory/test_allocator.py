@@ -325,19 +325,15 @@ def test_pinned_memory_comes_and_goes_while_a_kernel_runs(rig):
     assert (gated.is_done, calls["cuMemFreeHost"]) == (False, 0)
 
 
-def test_a_pool_of_the_host_is_trimmed_only_while_the_device_is_idle(rig):
+def test_a_pool_of_the_host_is_trimmed_while_a_kernel_runs(rig):
     pool = tenure.PinnedMemoryResource({})
     buffer = pool.allocate(40 * MIB, stream=rig.a)
     rig.a.sync()
     rig.shut(rig.b)
+    gated = rig.b.record()
     del buffer
-    with count_calls() as calls:
-        pool.trim()
-    assert calls["cuMemPoolTrimTo"] == 0
-    rig.open()
-    rig.b.sync()
     pool.trim()
-    assert pool.attributes.reserved_mem_current == 0
+    assert (pool.attributes.reserved_mem_current, gated.is_done) == (0, False)
 
 
 def test_frees_that_stall_are_made_only_past_the_budget_and_on_an_idle_device(rig):
