@@ -100,7 +100,7 @@ VirtualMemoryDescriptor::VirtualMemoryDescriptor(Handles handles, std::vector<st
 
 VirtualMemoryDescriptor VirtualMemoryBuffer::ipc_descriptor() const {
   const auto buffer = acquire<BufferImpl>(*this);
-  const Chunks chunks = chunks_of(*buffer);
+  const auto [chunks, size] = chunks_of(*buffer);
   const auto resource = std::static_pointer_cast<VirtualMemoryResource>(buffer->memory_resource());
   require_sharing(*resource);
   if (has_imported_chunks(*buffer))
@@ -113,7 +113,7 @@ VirtualMemoryDescriptor VirtualMemoryBuffer::ipc_descriptor() const {
     std::visit([&](auto& list) { export_chunk(*chunk, list); }, handles);
     sizes.push_back(chunk->size);
   }
-  return {std::move(handles), std::move(sizes), buffer->size};
+  return {std::move(handles), std::move(sizes), size};
 }
 
 VirtualMemoryBuffer VirtualMemoryBuffer::from_ipc_descriptor(const VirtualMemoryResource& resource,

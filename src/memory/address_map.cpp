@@ -30,6 +30,11 @@ class AddressMap {
     return before;
   }
 
+  void extend(BufferImpl& buffer) {
+    const std::lock_guard lock(mutex_);
+    if (buffer.exposure.load() != Exposure::none) insert(buffer);
+  }
+
   void mark_dead(BufferImpl& buffer) noexcept {
     const std::lock_guard lock(mutex_);
     groups_[buffer.mapped_group].entries.find({buffer.address, &buffer})->second.is_dead = true;
@@ -141,6 +146,8 @@ void expose_address(BufferImpl& buffer, Exposure exposure) {
   whole.request_on_death();
   if (gets_presumed_uses(whole, exposure) && !gets_presumed_uses(whole, before)) expect_presumed_uses();
 }
+
+void extend_address_range(BufferImpl& buffer) { immortal<AddressMap>().extend(buffer); }
 
 void retire_address(BufferImpl& buffer, Exposure exposure) noexcept {
   // Memory that is not ours to free may well outlast its buffer.

@@ -27,6 +27,8 @@ enum class Exposure : std::uint8_t {
 
 // The caller holds `buffer`. For a slice, this applies to the whole.
 void expose_address(BufferImpl& buffer, Exposure exposure);
+// Runs when a whole buffer, which the caller holds, has grown where it is.
+void extend_address_range(BufferImpl& buffer);
 // Runs when a buffer whose address was exposed has died.
 void retire_address(BufferImpl& buffer, Exposure exposure) noexcept;
 // Runs when the record of a buffer that has been in the map is destroyed.

@@ -14,8 +14,13 @@ inline constexpr std::size_t kLargestVirtualSize = std::size_t{1} << 56;
 
 using Chunks = std::vector<Hold<Chunk>>;
 
-// In the order of their addresses. Throws for any but a whole buffer that a VirtualMemoryResource has mapped.
-Chunks chunks_of(BufferImpl& buffer);
+struct ChunkedMemory {
+  Chunks chunks;     // In the order of their addresses.
+  std::size_t size;  // The buffer's, which the chunks cover.
+};
+
+// Throws for any but a whole buffer that a VirtualMemoryResource has mapped.
+ChunkedMemory chunks_of(BufferImpl& buffer);
 // True only for a whole virtual buffer with memory of another process in it.
 bool has_imported_chunks(const BufferImpl& buffer) noexcept;
 // A buffer of `size` bytes that maps the chunks one after another, at a new address.

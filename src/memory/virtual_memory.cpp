@@ -146,7 +146,7 @@ class VirtualBuffer final : public BufferImpl {
       : BufferImpl(nullptr, Release::plain, first.empty() ? 0 : first.front()->address, size),
         allocator(allocator) {
     keep(allocator);
-    append(first);
+    append(first, size);
   }
 
   std::size_t bytes() const noexcept override { return mapped_.load(); }
@@ -156,7 +156,9 @@ class VirtualBuffer final : public BufferImpl {
     record_unseen_use(*StreamImpl::resolve(stream), *this);
   }
 
-  void append(const Mappings& more) {
+  void append(const Mappings& more, std::size_t least_size) {
+    const std::lock_guard lock(layout_mutex);
+    if (least_size > size) size = least_size;
     for (const auto& mapping : more) {
       keep(*mapping);
       mappings.push_back(mapping.get());
@@ -165,14 +167,15 @@ class VirtualBuffer final : public BufferImpl {
     }
   }
 
-  // The result guards `mappings`. No mutex will do, since growing may collect garbage.
+  // The result lets one call grow the buffer. No mutex will do, since growing may collect garbage.
   auto claim() {
-    if (claimed_.test_and_set()) throw Error("another call is modifying or exporting this buffer");
+    if (claimed_.test_and_set()) throw Error("another call is modifying this buffer");
     return std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)>(
         &claimed_, [](std::atomic_flag* flag) { flag->clear(); });
   }
 
   Allocator& allocator;
+  std::mutex layout_mutex;         // Guards `mappings` and `size` for an export, which needs no claim.
   std::vector<Mapping*> mappings;  // In the order of their addresses, without gaps.
   std::atomic<bool> has_imported_chunks{false};
 
@@ -300,23 +303,23 @@ Buffer grow(VirtualAllocator& allocator, const Buffer& handle, std::size_t size,
     }
   }
   if (&recipe != allocator.recipe().get()) recipe.grant_access(buffer->address, buffer->address + mapped);
-  buffer->append(more);
-  if (size > buffer->size) buffer->size = size;
+  buffer->append(more, size);
+  extend_address_range(*buffer);
   return handle;
 }
 
 }  // namespace
 
-Chunks detail::chunks_of(BufferImpl& buffer) {
+ChunkedMemory detail::chunks_of(BufferImpl& buffer) {
   auto* whole = dynamic_cast<VirtualBuffer*>(&buffer);
   if (whole == nullptr) throw std::invalid_argument("this is not a whole buffer of a VirtualMemoryResource");
-  const auto claim = whole->claim();
   Chunks chunks;
+  const std::lock_guard lock(whole->layout_mutex);
   for (const Mapping* mapping : whole->mappings) {
     if (mapping->chunk == nullptr) throw Error("this buffer came from a handle, so its memory is not known");
     chunks.emplace_back(*mapping->chunk);
   }
-  return chunks;
+  return {std::move(chunks), whole->size};
 }
 
 bool detail::has_imported_chunks(const BufferImpl& buffer) noexcept {

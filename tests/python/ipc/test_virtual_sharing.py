@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import threading
 
 import pytest
 
 import tenure
+from outside import on_threads
 from remote import open_files
 from support import N, run_python
 from tenure import Buffer, VirtualMemoryBuffer, VirtualMemoryFdBufferDescriptor, VirtualMemoryResource
@@ -39,6 +41,28 @@ def test_a_grown_buffer_crosses_whole_and_outlives_its_exporter(rig, resource, o
     assert ends_of(rig, buffer) == {3, 4}
     buffer.close(wait=True)
     assert other(f"rig.read(buffer[:{SIZE}]) | rig.read(buffer[-{SIZE}:])") == {3, 4}
+
+
+def test_a_buffer_can_be_exported_while_another_thread_grows_it(rig, resource):
+    buffer, grown = resource.allocate(1), threading.Event()
+    granule = buffer.size
+
+    def grow():
+        try:
+            rig.device.set_current()
+            for count in range(2, 12):
+                resource.modify_allocation(buffer, count * granule)
+        finally:
+            grown.set()
+
+    def export():
+        rig.device.set_current()
+        while not grown.is_set():
+            descriptor = buffer.ipc_descriptor
+            assert descriptor.size == sum(descriptor.sizes)
+
+    on_threads(export, grow, export)
+    assert buffer.ipc_descriptor.sizes == (granule,) * 11
 
 
 def test_a_descriptor_keeps_the_memory_and_an_importer_can_pass_it_on(rig, resource, other):

@@ -48,6 +48,20 @@ def test_a_buffer_is_rounded_up_and_usable_at_once(rig, resource):
     assert rig.read(filled(rig, buffer, 3).copy_to(stream=rig.a)) == {3}
 
 
+def test_an_address_in_the_part_that_has_grown_keeps_the_buffer(rig, resource):
+    buffer = resource.allocate(GRANULE)
+    added = buffer.handle + GRANULE
+    assert resource.modify_allocation(buffer, 2 * GRANULE) is buffer
+    filled(rig, buffer[GRANULE:], 9)
+    rig.shut(rig.b)
+    rig.launch(rig.b, "copy", rig.result, added)
+    with count_calls() as calls:
+        del buffer
+    rig.open()
+    rig.b.sync()
+    assert ("cuMemUnmap" in calls, rig.results()) == (False, {9})
+
+
 def test_a_buffer_grows_in_place(rig, resource):
     buffer = filled(rig, resource.allocate(GRANULE, stream=rig.a), 7)
     address = buffer.handle
