@@ -103,6 +103,11 @@ void Process::lock(std::chrono::milliseconds timeout) const {
 
   // The driver waits for the work that it has, which has to be all that was submitted.
   if (state() == ProcessState::running) issue_all_held_work();
+  // Looking a function up is a call to the driver too.
+  (void)cu::CheckpointProcessCheckpoint.available();
+  (void)cu::CheckpointProcessRestore.available();
+  (void)cu::CheckpointProcessUnlock.available();
+  (void)cu::CheckpointProcessGetRestoreThreadId.available();
   if (!begin_pause())
     throw_cuda_error(CUDA_ERROR_ILLEGAL_STATE, cu::CheckpointProcessLock.name(),
                      "this process is locked already");
@@ -115,6 +120,8 @@ void Process::lock(std::chrono::milliseconds timeout) const {
     throw;
   }
   g_own_lock.store(++g_own_locks);
+  // Another thread may have unlocked the process already, and found no pause to end.
+  (void)state();
 }
 
 void Process::checkpoint() const {
@@ -145,6 +152,8 @@ void Process::unlock() const {
   CUcheckpointUnlockArgs arguments{};
   call_for_process(cu::CheckpointProcessUnlock, pid_, &arguments);
   end_own_lock(own_lock);
+  // The lock that this has undone may have got its number only since.
+  if (pid_ == process_id() && g_own_lock.load() != 0) (void)state();
 }
 
 }  // namespace tenure::checkpoint

@@ -5,9 +5,10 @@ import contextlib
 import ctypes
 import gc
 import os
+import sys
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -206,6 +207,31 @@ def test_any_thread_may_unlock(rig, own):
     own.lock()
     on_threads(own.unlock)
     assert rig.read(rig.filled(4)) == {4}
+
+
+@sim
+def test_an_unlock_that_comes_before_the_lock_has_returned_ends_the_pause(rig, own):
+    # Asking in this way keeps the GIL, so lock() cannot return before unlock() has begun.
+    get_state = ctypes.PyDLL(tenure._core.driver_info()[0]).cuCheckpointProcessGetState
+    state, interval = ctypes.c_int(), sys.getswitchinterval()
+    gate = tenure.testing.Gate(timeout=0.1)
+    gate.shut(rig.b)
+    with ThreadPoolExecutor(1) as pool:
+        sys.setswitchinterval(20)
+        try:
+            locking = pool.submit(own.lock)
+            wait([locking], timeout=0.05)
+            while state.value == 0:
+                assert get_state(own.pid, ctypes.byref(state)) == 0
+            own.unlock()
+        finally:
+            sys.setswitchinterval(interval)
+        locking.result()
+        try:
+            # A thread that has locked is refused for as long as the pause lasts.
+            pool.submit(rig.a.sync).result()
+        finally:
+            assert own.state == "running"
 
 
 @sim
