@@ -36,6 +36,8 @@ nb::object borrow_if_alive(PyObject* object) {
 constinit destructor g_nanobind_dealloc = nullptr;
 
 void dealloc(PyObject* self) {
+  // Without the GIL, a collection can run during the wait for the mutex. It must not find this object.
+  PyObject_GC_UnTrack(self);
   if (nb::inst_ready(self)) {
     auto& objects = detail::immortal<NodeObjects>();
     const nb::ft_lock_guard lock(objects.mutex);
