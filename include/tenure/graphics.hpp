@@ -40,6 +40,9 @@ class GraphicsResource : public Handle {
   void unmap() const;
   // The same, with the wait on `stream`.
   void unmap(const Stream& stream) const;
+  using Handle::close;
+  // Closes it, and any unmap has its wait on `stream`. It is closed even if that stream is refused.
+  void close(const Stream& stream, CloseOptions options = {}) const;
 };
 
 }  // namespace tenure

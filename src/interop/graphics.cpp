@@ -170,4 +170,17 @@ Buffer GraphicsResource::map(const Stream& stream) const { return acquire<Regist
 void GraphicsResource::unmap() const { unmap_resource(*this, nullptr); }
 void GraphicsResource::unmap(const Stream& stream) const { unmap_resource(*this, &stream); }
 
+void GraphicsResource::close(const Stream& stream, CloseOptions options) const {
+  if (is_closed()) return;
+  try {
+    const auto buffer =
+        may_release() && !called_by_driver() ? peek<Registration>(*this).mapping() : Hold<MappedBuffer>();
+    if (buffer) buffer->set_deallocation_stream(stream);
+  } catch (const Error&) {
+    close();
+    throw;
+  }
+  close(options);
+}
+
 }  // namespace tenure

@@ -80,6 +80,7 @@ class MappedBuffer final : public BufferImpl {
 
   Registration& registration_;
   std::atomic<bool> needs_unmap_{false};  // The thread that unmaps clears it first.
+  bool was_exposed_ = false;              // Only the thread that unmaps uses it.
   std::mutex parts_mutex_;                // Guards the slices and the stream's slot.
   std::vector<Resource*> slices_;         // Each is pinned.
   std::size_t stream_slot_;

@@ -8,6 +8,7 @@
 #include "interop/graphics.hpp"
 #include "lifetime/indirect_uses.hpp"
 #include "lifetime/pinned_records.hpp"
+#include "lifetime/registry.hpp"
 
 namespace tenure::detail {
 namespace {
@@ -18,6 +19,30 @@ constexpr const char* kUnmapInCapture =
 bool is_capturing(StreamImpl& stream) {
   const DriverScope scope(stream.context());
   return stream.timeline().is_capturing();
+}
+
+// Whoever knows the address can wrap it, as an import of another library's array does. Work stamps only the
+// wrapper, which may be dead by now, and need not hold `memory` in any way that we can see.
+void add_uses_of_wrappers(const BufferImpl& memory, Uses& uses) {
+  PinnedRecords all;
+  all.records = ResourceRegistry::pin_all();
+  for (const Resource* resource : all.records) {
+    // Only these kinds of buffer have their address from the start.
+    const Release policy = resource->release_policy();
+    if (policy != Release::plain && policy != Release::user_code) continue;
+    const auto* wrapper = dynamic_cast<const BufferImpl*>(resource);
+    if (wrapper == nullptr || wrapper->address - memory.address >= memory.size) continue;
+    for (const Use use : wrapper->uses()) uses.push_back(use);
+    for (const Use use : IndirectUses::of(*wrapper)) uses.push_back(use);
+  }
+}
+
+// Work is stamped before the driver has it, and no stream can wait for it in between.
+void wait_for_submission(Use use) {
+  Timeline& timeline = *use.timeline;
+  if (use.number <= timeline.issued() || use.number > timeline.numbered()) return;
+  const GilRelease gil_release;
+  const std::lock_guard lock(timeline.submission_mutex);
 }
 
 }  // namespace
@@ -62,7 +87,11 @@ void MappedBuffer::close_with_slices() noexcept {
     const std::lock_guard lock(parts_mutex_);
     slices.records.swap(slices_);
   }
-  for (Resource* slice : slices.records) Access::close_quietly(*slice);
+  for (Resource* slice : slices.records) {
+    Access::close_quietly(*slice);
+    // This waits for a thread that has found the slice open, and has yet to pass its stamp on to the whole.
+    (void)slice->uses();
+  }
 }
 
 // A bare stream may be gone by now. The legacy stream stands in, and waits for the fences of its work.
@@ -78,9 +107,12 @@ Hold<StreamImpl> MappedBuffer::unmapping_stream() {
 
 void MappedBuffer::order_after_work(StreamImpl& stream) {
   // For all that others can tell, the memory ends here.
-  if (const Exposure before = exposure.exchange(Exposure::none); before != Exposure::none)
+  if (const Exposure before = exposure.exchange(Exposure::none); before != Exposure::none) {
     retire_address(*this, before);
-  const Uses all = uses();
+    was_exposed_ = true;
+  }
+  Uses all = uses();
+  if (was_exposed_) add_uses_of_wrappers(*this, all);
   Uses known = IndirectUses::of(*this);
   for (const Use use : all) {
     Timeline* const real = use.timeline->real();
@@ -94,6 +126,7 @@ void MappedBuffer::order_after_work(StreamImpl& stream) {
       use.timeline->wait(use.number);
     }
   }
+  for (const Use use : known) wait_for_submission(use);
   const DriverScope scope(stream.context());
   order_after(known, stream, "unmap");
   reveal_bookkeeping();

@@ -62,16 +62,8 @@ Stream to_lasting_stream(StreamLike stream) {
 }
 
 void close_graphics_resource(const ScopedGraphicsResource& self, StreamLike stream, bool wait) {
-  if (!stream.is_none() && self.is_mapped()) {
-    const Stream target = to_lasting_stream(stream);
-    try {
-      self.unmap(target);
-    } catch (const Error&) {
-      detail::close_quietly(self);
-      throw;
-    }
-  }
-  self.close({.wait = wait});
+  if (stream.is_none() || !self.is_mapped()) return self.close({.wait = wait});
+  self.close(to_lasting_stream(stream), {.wait = wait});
 }
 
 int traverse_graphics_resource(PyObject* self, visitproc visit, void* arg) {

@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -83,12 +85,29 @@ def by_another_library(rig, buffer):
     return queue
 
 
+def through(wrap):
+    """The work is given another object over the same memory, which is dropped at once."""
+    return lambda rig, buffer: lambda: rig.launch(rig.b, "fill", wrap(buffer), 5)
+
+
+def as_foreign_array(buffer):
+    interface = {"version": 3, "shape": (N,), "typestr": "<i4", "data": (buffer.handle, False)}
+    return type("Array", (), {"__cuda_array_interface__": interface, "base": buffer})()
+
+
+def in_a_graph_through_a_wrapper(rig, buffer):
+    return in_a_graph(rig, tenure.Buffer.from_handle(buffer.handle, buffer.size, owner=buffer))
+
+
 USES = {
     "a launch": lambda rig, buffer: lambda: rig.launch(rig.b, "fill", buffer, 5),
     "a slice": lambda rig, buffer: lambda: rig.launch(rig.b, "fill", buffer[:], 5),
     "an address": lambda rig, buffer: lambda: rig.launch(rig.b, "fill", buffer.handle, 5),
     "a graph": in_a_graph,
     "another library": by_another_library,
+    "a wrapper": through(lambda buffer: tenure.Buffer.from_handle(buffer.handle, buffer.size)),
+    "another library's array": through(as_foreign_array),
+    "a graph with a wrapper": in_a_graph_through_a_wrapper,
 }
 ENDINGS = {
     "unmap": lambda rig, resource, buffer: resource.unmap(),
@@ -123,6 +142,28 @@ def test_unmapping_does_not_hold_up_the_host(rig, resource, ending):
     held = rig.b.record()
     ENDINGS[ending](rig, resource, buffer)
     assert not held.is_done
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("part", [lambda buffer: buffer, lambda buffer: buffer[:]], ids=["whole", "slice"])
+def test_a_launch_that_races_with_the_unmap_is_refused_or_followed(rig, resource, part):
+    config, kernel = tenure.LaunchConfig(grid=1, block=1), rig.kernel("fill")
+
+    def launch_until_closed(memory, started):
+        while True:
+            tenure.launch(rig.b, config, kernel, memory, 6)
+            started.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(50):
+            started = threading.Event()
+            launching = pool.submit(launch_until_closed, part(resource.map(stream=rig.a)), started)
+            started.wait(20)
+            resource.unmap()
+            with pytest.raises(RuntimeError, match="closed"):
+                launching.result()
+            # The simulator faults here if a kernel has followed the unmap.
+            rig.device.sync()
 
 
 def test_opengl_follows_work_that_is_only_presumed_to_have_the_address(rig, gl, name, resource):
@@ -242,6 +283,29 @@ def test_a_buffer_that_was_closed_without_the_context_is_unmapped_later(rig, gl,
     assert (buffer.is_closed, resource.is_mapped) == (True, True)
     resource.unmap() if finish == "unmap" else resource.map(stream=rig.b).close()
     assert set(gl.read(name, N)) == {12}
+
+
+@pytest.mark.parametrize("where", ["on another thread", "in a callback"])
+def test_a_close_that_names_a_stream_needs_no_context_either(rig, gl, name, resource, where):
+    buffer = resource.map(stream=rig.a)
+    rig.launch(rig.a, "fill", buffer, 13)
+    with cuda_warnings() as seen:
+        if where == "in a callback":
+            rig.a.callback(lambda: resource.close(rig.b))
+        else:
+            on_threads(lambda: resource.close(rig.b))
+        rig.a.sync()
+        assert (resource.is_closed, buffer.is_closed, settle(), seen) == (True, True, [], [])
+    assert set(gl.read(name, N)) == {13}
+
+
+@pytest.mark.sim
+def test_a_close_that_refuses_its_stream_still_unmaps(rig, gl, name, resource):
+    buffer = resource.map(stream=rig.a)
+    with foreign_capture(rig.b), pytest.raises(RuntimeError, match="capturing"):
+        resource.close(rig.b)
+    assert (resource.is_closed, buffer.is_closed) == (True, True)
+    assert set(gl.read(name, N)) == {3}
 
 
 def test_without_a_context_calls_say_so_and_change_nothing(rig, gl, name, resource):
