@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 namespace tenure {
 
@@ -25,14 +26,22 @@ MemoryStats memory_stats();
 // Sets each peak to the present value.
 void reset_memory_peaks();
 
+// A budget that is left out stays as it is.
+struct MemoryBudgetChanges {
+  std::optional<std::size_t> cached{};
+  std::optional<std::size_t> parked{};
+};
+
 // The bytes that dropped memory may take, over all streams and kinds of memory. Each is at first a sixteenth
 // of the device's memory.
 struct MemoryBudgets {
   std::size_t cached = 0;  // Past it, the blocks that were dropped first are freed.
   std::size_t parked = 0;  // Past it, an allocation waits for older work, for a second at most.
+
+  operator MemoryBudgetChanges() const noexcept { return {cached, parked}; }
 };
 
 MemoryBudgets memory_budgets();
-void set_memory_budgets(MemoryBudgets budgets);
+void set_memory_budgets(MemoryBudgetChanges changes);
 
 }  // namespace tenure

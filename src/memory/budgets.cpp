@@ -99,12 +99,13 @@ MemoryBudgets memory_budgets() {
   return {.cached = Ledger::cached_budget(), .parked = Ledger::parked_budget()};
 }
 
-void set_memory_budgets(MemoryBudgets budgets) {
+void set_memory_budgets(MemoryBudgetChanges changes) {
   require_cuda_usable();
+  choose_default_budgets(ContextState::default_device());
   {
     const std::lock_guard lock(g_budgets_mutex);
-    Ledger::set_budgets(budgets);
-    g_has_budgets.store(true);
+    Ledger::set_budgets({.cached = changes.cached.value_or(Ledger::cached_budget()),
+                         .parked = changes.parked.value_or(Ledger::parked_budget())});
   }
   g_parked_at_timeout.store(0);
   Cache::evict_past_budget();

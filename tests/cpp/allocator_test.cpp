@@ -112,6 +112,15 @@ class Allocator : public Rig {
   MemoryBudgets outer_budgets_;
 };
 
+TEST_F(Allocator, ABudgetThatIsLeftOutStays) {
+  set_memory_budgets(kBudgets);
+  set_memory_budgets({.cached = 1});
+  EXPECT_EQ(memory_budgets().parked, kBudgets.parked);
+  set_memory_budgets({.parked = 2});
+  EXPECT_EQ(memory_budgets().cached, 1U);
+  EXPECT_EQ(memory_budgets().parked, 2U);
+}
+
 TEST_F(Allocator, RandomWorkShowsNoOverlapNoEarlyReuseAndNoBudgetExceeded) {
   set_memory_budgets(kBudgets);
   const std::size_t live_before = memory_stats().live;

@@ -53,7 +53,7 @@ void bind_budgets(nb::module_& module) {
   module.def(
       "set_memory_budgets",
       [](nb::handle cached, nb::handle parked) {
-        MemoryBudgets budgets = memory_budgets();
+        MemoryBudgetChanges budgets;
         if (!cached.is_none()) budgets.cached = to_size(cached, "cached");
         if (!parked.is_none()) budgets.parked = to_size(parked, "parked");
         set_memory_budgets(budgets);
