@@ -62,7 +62,8 @@ class _RaceCheck:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         try:
-            tenure.Device().sync()
+            for device in tenure.Device.get_all_devices():
+                device.sync()
         except tenure.CUDAError as error:
             item.session.shouldfail = f"the device cannot be used after the report in {item.name}"
             raise pytest.fail.Exception(str(error), pytrace=False) from None

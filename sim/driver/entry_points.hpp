@@ -14,6 +14,7 @@ CUresult cuCtxCreate_v2(CUcontext* handle, unsigned flags, CUdevice device);
 CUresult tenureSimAttachPtx(const void* image, size_t size, const char* ptx);
 CUresult tenureSimMarkCached(CUdeviceptr address, CUstream stream, int cached);
 CUresult tenureSimNameMemory(CUdeviceptr address, size_t size, const char* name);
+CUresult tenureSimNameStream(CUstream handle, const char* name);
 CUresult tenureSimRevealBookkeeping();
 CUresult tenureSimSetBookkeeping(bool (*test)());
 CUresult tenureSimSetBounds(CUdeviceptr address, size_t size);

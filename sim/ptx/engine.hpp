@@ -47,6 +47,7 @@ struct Parameter {
 
 struct KernelInfo {
   std::string name;
+  std::string source_name;  // For reports.
   std::vector<Parameter> parameters;
   std::size_t parameter_bytes = 0;
   std::size_t static_shared_bytes = 0;

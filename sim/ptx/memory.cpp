@@ -1,13 +1,12 @@
 #include "ptx/memory.hpp"
 
-#include <cxxabi.h>
-
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
 #include "ptx/monitor.hpp"
+#include "ptx/source_names.hpp"
 
 namespace sim::ptx {
 namespace {
@@ -77,16 +76,6 @@ std::byte* locate_shared(Context& context, Access access) {
   return &block->shared[access.address];
 }
 
-// Without the function that a variable is declared in.
-std::string plain_name(const std::string& symbol) {
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      std::free);
-  if (!demangled) return symbol;
-  const std::string name = demangled.get();
-  return name.substr(name.rfind(':') + 1);
-}
-
 template <class Action>
 auto with_size(const std::byte* place, std::size_t size, Action action) {
   auto* bytes = const_cast<std::byte*>(place);
@@ -140,7 +129,7 @@ std::string name_shared(const Context& context, Word address) {
   for (auto entry = kernel.shared_addresses.rbegin(); entry != kernel.shared_addresses.rend(); ++entry) {
     if (address < entry->second) continue;
     const SharedVariable& variable = context.program.shared_variables[entry->first];
-    return name(entry->second, variable.size, "shared variable '" + plain_name(variable.name) + "'");
+    return name(entry->second, variable.size, "shared variable '" + variable_name(variable.name) + "'");
   }
   return name(0, kReservedShared, "reserved shared memory");
 }

@@ -135,14 +135,14 @@ bool Monitor::check_strong(const Target& target, AccessKind kind, std::size_t si
                            bool acquires) {
   const Warp& warp = *context_.warp;
   auto& signals = target.block ? target.block->signals : signals_;
-  if (acquires) {
-    const auto signal = signals.find(signal_key(target.address));
-    if (signal != signals.end()) history().acquire(warp, lane_bit(lane), signal->second.clock);
-  }
+  const auto signal = acquires ? signals.find(signal_key(target.address)) : signals.end();
+  const bool was_released = signal != signals.end();
+  if (was_released) history().acquire(warp, lane_bit(lane), signal->second.clock);
   const bool needs_value = kind != AccessKind::strong_write;
-  const bool written = check(
-      target,
-      {work_, this, record(lane, kind), target.address, size, nullptr, nullptr, needs_value, acquires}, lane);
+  const bool written = check(target,
+                             {work_, this, record(lane, kind), target.address, size, nullptr, nullptr,
+                              needs_value, acquires, was_released},
+                             lane);
   if (kind == AccessKind::strong_read) return written;
   VectorClock released;
   if (context_.instruction().releases) {

@@ -2,6 +2,7 @@
 #include "ptx/declaration.hpp"
 #include "ptx/decoder.hpp"
 #include "ptx/device_runtime.hpp"
+#include "ptx/source_names.hpp"
 #include "ptx/widened.hpp"
 
 namespace sim::ptx {
@@ -229,6 +230,7 @@ class Parser {
     parse_or_refuse_body();
     if (!is_kernel || scopes_.find(name).value_or(Symbol{}).index != index) return;
     info.name = name;
+    info.source_name = kernel_name(info.name);
     info.parameters = function.signature.arguments;
     if (!parameters.empty())
       info.parameter_bytes = info.parameters.back().offset + info.parameters.back().size;

@@ -42,6 +42,12 @@ inline bool follows(const CheckedAccess& access, const Record& earlier) {
   return !access.order || access.order->follows(earlier);
 }
 
+// A fence covers only what came before it, and not the atomic after it. Yet the block that counts itself last
+// may reset the counter with a plain write.
+inline bool takes_over(const CheckedAccess& access, const Record& earlier) {
+  return access.takes_over && (bit(earlier.kind) & kStrongWrites) != 0 && access.work.owns(earlier.thread);
+}
+
 // Zero within a warp, one within a block, and otherwise two.
 int distance(const Record& a, const Record& b) {
   const std::uint64_t difference = a.thread ^ b.thread;
@@ -58,7 +64,10 @@ bool remember(Layers layers, std::size_t cell, const CheckedAccess& access) {
   Record* second = nullptr;
   for (Layer& layer : layers) {
     Record& other = layer.records[cell];
-    if (other.thread != 0 && replaces(record.kind, other.kind) && follows(access, other)) other = {};
+    if (other.thread != 0 && replaces(record.kind, other.kind) &&
+        (follows(access, other) || takes_over(access, other))) {
+      other = {};
+    }
     if (other.thread == 0) {
       if (!vacant) vacant = &layer;
     } else if (other.kind == record.kind && access.work.owns(other.thread)) {

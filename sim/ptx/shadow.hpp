@@ -113,6 +113,8 @@ struct CheckedAccess {
   const std::byte* new_value = nullptr;
   bool needs_value = false;  // Whether it is wrong where none of the bytes was ever written.
   bool acquires = false;     // Whether the thread can act on what a strong access read.
+  // Whether it is an atomic that acquires what others released here, and so follows their atomics too.
+  bool takes_over = false;
 };
 
 class Shadow {

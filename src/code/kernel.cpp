@@ -90,6 +90,15 @@ Parameters with_used_types(Parameters parameters, const RecordedParameters& reco
   return parameters;
 }
 
+// Other pairs may be meant, as where a kernel loads halves through a `uint4*`.
+bool points_to_another_float(const KernelImpl::Parameter& parameter, const ParameterType& type) {
+  const auto is_float = [](DataType element) {
+    return element.bits != 0 && element.lanes == 1 && kind_of(element) == ParameterKind::floating;
+  };
+  return parameter.kind == ParameterKind::pointer && type.kind == ParameterKind::pointer &&
+         is_float(parameter.element) && is_float(type.element) && parameter.element != type.element;
+}
+
 Parameters with_declared_types(const KernelImpl& kernel, const std::vector<ParameterType>& types) {
   Parameters parameters = kernel.parameters;
   if (types.size() != parameters.size()) {
@@ -101,6 +110,10 @@ Parameters with_declared_types(const KernelImpl& kernel, const std::vector<Param
     if (!can_be(parameters[index], types[index])) {
       throw std::invalid_argument(cat(describe_parameter(kernel, index), ", but the signature declares '",
                                       types[index].text, "', of ", types[index].size(), " bytes"));
+    }
+    if (!kernel.is_declared && points_to_another_float(parameters[index], types[index])) {
+      throw std::invalid_argument(
+          cat(describe_parameter(kernel, index), ", but the signature declares '", types[index].text, "'"));
     }
     set_type(parameters[index], types[index]);
   }

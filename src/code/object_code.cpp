@@ -12,6 +12,22 @@ namespace tenure {
 
 using namespace detail;
 
+namespace {
+
+std::string list_names(const ObjectCode::SymbolMapping& symbols) {
+  constexpr std::size_t kMostNames = 8;
+  std::string text;
+  std::size_t count = 0;
+  for (const auto& [name, symbol] : symbols) {
+    if (count == kMostNames) return cat(text, " and ", symbols.size() - count, " more");
+    text += cat(count++ == 0 ? ". Its name expressions, which must be spelled the same here, are '" : ", '",
+                name, "'");
+  }
+  return text;
+}
+
+}  // namespace
+
 ObjectCodeImpl::ObjectCodeImpl(CodeType type, std::string code, ObjectCode::Options given,
                                std::string unreadable)
     : Resource(nullptr, Release::plain),
@@ -93,7 +109,8 @@ Kernel ObjectCode::get_kernel(std::string_view name) const {
     if (code == CUDA_ERROR_NOT_FOUND) {
       throw_cuda_error(code, cu::LibraryGetKernel.name(),
                        cat("the code has no kernel '", name,
-                           "'. Declare it extern \"C\", or list it in name_expressions when compiling"));
+                           "'. Declare it extern \"C\", or list it in name_expressions when compiling",
+                           list_names(symbols)));
     }
     cu::LibraryGetKernel.check(code);
     return to_handle<Kernel>(

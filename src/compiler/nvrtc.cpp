@@ -51,6 +51,10 @@ std::string advice_for(std::string_view log, const Includes& includes) {
     return cat("\nSave '", includes.without_substitute, "' as UTF-8 without a byte-order mark: Tenure ",
                "can remove one only where no other header is included by the same name.");
   }
+  if (log.find("/cub/device/") != std::string_view::npos && log.find("__host__") != std::string_view::npos) {
+    return "\nNVRTC cannot compile <cub/cub.cuh> or CUB's device-wide algorithms, which are host code. "
+           "Include only the parts that kernels use, such as <cub/block/block_reduce.cuh>.";
+  }
   constexpr std::string_view kMissing = "open source file \"";
   if (log.find(kMissing) == std::string_view::npos) return {};
   log.remove_prefix(log.find(kMissing) + kMissing.size());

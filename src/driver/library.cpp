@@ -80,6 +80,7 @@ DriverLibrary::DriverLibrary() {
   mark_cached = typed<decltype(mark_cached)>(find("tenureSimMarkCached", kOldestDriver));
   set_bounds = typed<decltype(set_bounds)>(find("tenureSimSetBounds", kOldestDriver));
   name_memory = typed<decltype(name_memory)>(find("tenureSimNameMemory", kOldestDriver));
+  name_stream = typed<decltype(name_stream)>(find("tenureSimNameStream", kOldestDriver));
   reveal_bookkeeping = typed<decltype(reveal_bookkeeping)>(find("tenureSimRevealBookkeeping", kOldestDriver));
   if (const auto set_test = typed<CUresult (*)(bool (*)())>(find("tenureSimSetBookkeeping", kOldestDriver)))
     set_test(is_bookkeeping);

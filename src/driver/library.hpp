@@ -31,6 +31,7 @@ class DriverLibrary {
   CUresult (*mark_cached)(CUdeviceptr address, CUstream stream, int cached) = nullptr;
   CUresult (*set_bounds)(CUdeviceptr address, std::size_t size) = nullptr;
   CUresult (*name_memory)(CUdeviceptr address, std::size_t size, const char* name) = nullptr;
+  CUresult (*name_stream)(CUstream stream, const char* name) = nullptr;
   CUresult (*reveal_bookkeeping)() = nullptr;
 
  private:

@@ -7,6 +7,7 @@
 
 #include "base/spin_lock.hpp"
 #include "base/text.hpp"
+#include "driver/library.hpp"
 #include "lifetime/foreign.hpp"
 #include "lifetime/memory_hooks.hpp"
 #include "lifetime/presumed_uses.hpp"
@@ -138,7 +139,11 @@ Hold<StreamImpl> StreamImpl::create(ContextState& context, const StreamOptions& 
   {
     const DriverScope scope(&context);
     create_handle(context, options, stream->handle_);
-    if (!options.name.empty()) name_for_profiler(stream->handle_, options.name.c_str());
+    if (!options.name.empty()) {
+      name_for_profiler(stream->handle_, options.name.c_str());
+      if (const auto name_stream = DriverLibrary::get().name_stream)
+        name_stream(stream->handle_, options.name.c_str());
+    }
   }
   stream->queue_.emplace(*stream, stream->handle_, Timeline::Fencing::late);
   stream->nonblocking = options.nonblocking;

@@ -135,6 +135,12 @@ PLANTED(flag_without_fence, 2, 1, "race within a launch") {
   }
 }
 
+PLANTED(count_reset_by_a_fixed_block, 5, 1, "race within a launch") {
+  atomicAdd(x, 1);  // reported
+  PTX("");
+  if (b == 4) *x = 0;  // reported
+}
+
 PLANTED(barrier_in_one_branch, 1, 64, "divergent barrier") {
   if (t < 16) __syncthreads();  // reported
   x[t] = t;                     // reported
@@ -259,6 +265,17 @@ CORRECT(last_block_sums, 200, 32) {
   for (int i = t; last && i < gridDim.x; i += 32) atomicAdd(x + 16, fresh[i]);
 }
 
+CORRECT(last_block_resets_the_count, 5, 32) {
+  __shared__ bool last;
+  if (t == 0) {
+    fresh[b] = b;
+    __threadfence();
+    last = atomicAdd(x, 1) == gridDim.x - 1;
+  }
+  __syncthreads();
+  if (last && t == 1) *x = fresh[0];
+}
+
 CORRECT(spin_lock, 4, 8) {
   for (int tries = 0; tries < 10'000'000; ++tries) {
     if (atomicCAS(x, 0, 1) != 0) continue;
@@ -361,6 +378,11 @@ CORRECT(cub_runs_and_ranks, 1, 64) {
 
 // These are for the programs with several streams.
 extern "C" __global__ void put(int* x, int value) { x[t] = value; }
+template <int Value>
+__global__ void put_constant(int* x, void (*)(int)) {
+  x[t] = Value;
+}
+template __global__ void put_constant<7>(int*, void (*)(int));
 extern "C" __global__ void get(int* out, const int* x) { out[t] = x[t]; }
 extern "C" __global__ void count(int* x) { atomicAdd(x, 1); }
 extern "C" __global__ void set_flag(volatile int* flag) { *flag = 1; }

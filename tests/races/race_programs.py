@@ -134,6 +134,13 @@ def named_buffer(s):
         s.launch(stream, "put", int(s.x.handle) + 256, value)
 
 
+@racy("race between streams", "a write by kernel put_constant<7> on stream", " 'decode' (")
+def named_stream_and_template(s):
+    decode = s.device.create_stream(options={"name": "decode"})
+    s.launch(decode, "_Z12put_constantILi7EEvPiPFviE", s.x, None)
+    s.launch(s.b, "get", s.y, s.x)
+
+
 @racy("race between streams", "a write by a memset", "a read by a copy")
 def fill_and_copy(s):
     s.x.fill(1, stream=s.a)

@@ -151,7 +151,7 @@ KernelTask::KernelTask(const CUDA_KERNEL_NODE_PARAMS_v3& params, LaunchAttribute
       params_(params),
       entry_(entry_of(params.func ? static_cast<const void*>(params.func) : params.kern)),
       device_(context.device.ordinal),
-      name_(intern(text("kernel ", entry_->info().name))) {
+      name_(intern(text("kernel ", entry_->info().source_name))) {
   require(!entry_->device || entry_->device == &context.device, "the function is another device's",
           CUDA_ERROR_INVALID_HANDLE);
   if (const std::string& refusal = entry_->info().refusal; !refusal.empty())

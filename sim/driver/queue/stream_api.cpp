@@ -129,3 +129,12 @@ CUresult cuStreamSetAttribute(CUstream handle, CUstreamAttrID name, const CUstre
       stream->priority = std::clamp(value->priority, greatest_priority, 0);
   });
 }
+
+// For reports. It must come before the stream's first work, which reads the name without the lock.
+extern "C" [[gnu::visibility("default")]] CUresult tenureSimNameStream(CUstream handle, const char* name) {
+  return api([&] {
+    require(name != nullptr, "the name is null");
+    Timeline& timeline = stream_to_ask(handle)->timeline();
+    timeline.name = text("stream ", timeline.id, " '", name, "'");
+  });
+}

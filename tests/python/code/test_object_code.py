@@ -94,6 +94,13 @@ def test_a_missing_kernel_is_an_error(rig, name):
         code_of(DOUBLE).get_kernel(name)
 
 
+def test_the_error_for_a_missing_kernel_lists_the_name_expressions(rig):
+    source = "template <int N, int M> __global__ void k() {}"
+    code = tenure.Program(source, "c++").compile("cubin", [f"k<{n},0>" for n in range(10)])
+    with pytest.raises(CUDAError, match="no kernel 'k<0, 0>'.* are 'k<0,0>', 'k<1,0>', .* and 2 more"):
+        code.get_kernel("k<0, 0>")
+
+
 def test_object_code_equals_only_itself_and_loads_once(rig):
     one, other = (ObjectCode.from_cubin(code_of(DOUBLE).code) for _ in range(2))
     assert len({one, one, other}) == 2

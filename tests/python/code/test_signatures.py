@@ -223,6 +223,8 @@ def test_the_ptx_in_a_fatbin_tells_the_kinds(rig, tmp_path, compression):
         ("gather", "int*, int*, void", "parameter 3 .* is not a type"),
         ("gather", "int*, int*, Box<int", "parameter 3 .* is not a type"),
         (FLOAT, "float*, int", "takes a float, but the signature declares 'int'"),
+        (FLOAT, "double*, float", r"takes a pointer \(float\*\), but the signature declares 'double\*'"),
+        (NARROW["float16"], "__nv_bfloat16*, __half", "argument 1 .*__half.* declares '__nv_bfloat16"),
         (NARROW["float16"], "void*, __nv_bfloat16", "__half.* declares '__nv_bfloat16'"),
     ],
 )

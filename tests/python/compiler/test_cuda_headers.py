@@ -36,6 +36,14 @@ def test_the_error_for_a_standard_header_names_the_one_to_use(header, instead):
         program(f"#include <{header}>").compile("ptx")
 
 
+def test_the_error_for_cubs_host_code_names_what_to_include(tmp_path):
+    # It stands in for the real header, which takes seconds and fails in another way in each version.
+    (tmp_path / "cub/device").mkdir(parents=True)
+    (tmp_path / "cub/device/sum.cuh").write_text("__host__ void sum() {}\n#include <cstdint>\n")
+    with pytest.raises(tenure.CUDAError, match="Include only the parts that kernels use"):
+        program("#include <cub/device/sum.cuh>", include_path=tmp_path).compile("ptx")
+
+
 def test_the_users_folders_come_first(rig, tmp_path):
     (tmp_path / "cuda_fp16.h").write_text("#define VALUE 7\n")
     assert stored(rig, program(f"#include <cuda_fp16.h>\n{STORE}", include_path=tmp_path).compile("ptx")) == 7
