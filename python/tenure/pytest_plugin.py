@@ -15,6 +15,7 @@ from _pytest.runner import runtestprotocol
 import tenure
 from tenure import _core
 from tenure._leaks import left_behind
+from tenure._simulator import keep_devices_visible
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,6 +32,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Choose the simulator and its checks, before a conftest.py can load a driver."""
     if early_config.known_args_namespace.tenure_races:
         os.environ.update(TENURE_DRIVER="sim", TENURE_SIM_CHECK="races")
+        keep_devices_visible(os.environ)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -98,6 +98,7 @@ def test_after():
 def test_the_plugin_blames_the_test_that_races_and_stops(tmp_path, monkeypatch, device):
     (tmp_path / "test_users.py").write_text(USERS_TESTS.replace("Device()", f"Device({device})"))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.delenv("TENURE_DRIVER")
     result = run("-m", "pytest", tmp_path, "-p", "tenure.pytest_plugin", "--tenure-races", "-v", check="")
     assert re.findall(r"^ERROR \S+::(\w+)", result.stdout, re.M) == ["test_that_races"], result.stdout
