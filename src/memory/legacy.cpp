@@ -103,7 +103,12 @@ Pool* pinned_pool() {
       // An older driver needs to be told a node.
       if (DriverLibrary::get().version() < 13000)
         options.numa_id = host_near(Device(ContextState::default_device())).numa_id();
-      return &Pool::create_permanent(properties_of(options));
+      struct PermanentHandle {
+        Handle handle;
+      };
+      Handle& handle = immortal<PermanentHandle>().handle;
+      handle = Pool::create_internal(properties_of(options));
+      return &peek<Pool>(handle);
     } catch (const CudaError&) {
       return nullptr;
     }

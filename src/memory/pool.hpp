@@ -21,8 +21,8 @@ class Pool : public Allocator {
   // One record for each of the driver's own, so that its statistics know of every block that we cache.
   static Hold<Pool> of_driver(CUmemLocation location, CUmemAllocationType type);
   static Hold<Pool> create(const CUmemPoolProps& properties);
-  // A pool of our own use, which no report lists and nothing destroys.
-  static Pool& create_permanent(const CUmemPoolProps& properties);
+  // A pool of our own use, which no report lists.
+  static Handle create_internal(const CUmemPoolProps& properties);
 
   const char* kind() const noexcept override;
   Hold<BufferImpl> allocate(std::size_t size, const Stream& stream) override;

@@ -72,12 +72,12 @@ Hold<Pool> Pool::create(const CUmemPoolProps& properties) {
   return pool;
 }
 
-Pool& Pool::create_permanent(const CUmemPoolProps& properties) {
+Handle Pool::create_internal(const CUmemPoolProps& properties) {
   auto pool = make<Pool>(Origin::drivers, properties);
   pool->create_handle(properties);
   const DriverScope scope;
   pool->keep_freed_memory();
-  return peek<Pool>(*new Handle(to_handle<Handle>(std::move(pool))));
+  return to_handle<Handle>(std::move(pool));
 }
 
 // By default the driver hands freed memory back to the system at each synchronization, which is slow to undo.
