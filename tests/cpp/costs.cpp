@@ -175,7 +175,8 @@ TEST_F(Costs, ChangingOneEdgeCostsTheSameHoweverManyItsNodeHas) {
 }
 
 TEST_F(Costs, AParkedBufferNeedsLessThan256Bytes) {
-  constexpr std::size_t kBuffers = 128;
+  // There are enough that the stream's few fences, whose number depends on timing, weigh little.
+  constexpr std::size_t kBuffers = 512;
   shut(b);
   allocations([&] {
     for (std::size_t index = 0; index < kBuffers; ++index) device.allocate(64, a).record_use(b);
