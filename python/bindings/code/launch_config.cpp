@@ -201,6 +201,8 @@ void bind_launch_config(nb::module_& module) {
   type.def_static(
           "for_elements",
           [](IntLike count, IntLike block) {
+            if (nb::isinstance<nb::tuple>(block.object))
+              throw std::invalid_argument("for_elements() has one dimension, so block must be an int");
             return LaunchConfig::for_elements(to_size(count, "n"), to_extent(block.object.ptr(), "block"));
           },
           "n"_a, "block"_a = 256,

@@ -409,7 +409,7 @@ def test_a_grid_is_picked_for_a_number_of_elements(count, block, blocks):
     assert LaunchConfig.for_elements(count, block) == LaunchConfig(grid=blocks, block=block)
 
 
-@pytest.mark.parametrize(("count", "block"), [(-1, 256), (1, 0), (2**31, 1)])
+@pytest.mark.parametrize(("count", "block"), [(-1, 256), (1, 0), (2**31, 1), (1, (8, 8))])
 def test_a_number_of_elements_that_no_grid_has_is_refused(count, block):
     with pytest.raises(ValueError, match="n |block"):
         LaunchConfig.for_elements(count, block)
