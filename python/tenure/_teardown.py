@@ -43,7 +43,7 @@ IF_IMPORTED = {
         *(f"float8_{name}" for name in ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz")),
         *(f"float8_{name}" for name in ("e5m2", "e5m2fnuz", "e8m0fnu")),
     ),
-    "numpy": ("array", "asarray", "dtype", "ndarray"),
+    "numpy": ("array", "asarray", "dtype", "generic", "ndarray"),
     "tenure._awaiting": ("wait_for",),
     "torch.cuda": ("current_device", "current_stream", "is_initialized"),
 }

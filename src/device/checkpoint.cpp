@@ -83,9 +83,10 @@ ProcessState Process::state() const {
     case CU_PROCESS_STATE_LOCKED: return ProcessState::locked;
     case CU_PROCESS_STATE_CHECKPOINTED: return ProcessState::checkpointed;
     case CU_PROCESS_STATE_FAILED: return ProcessState::failed;
+    default:
+      throw Error(cat("the driver says that process ", pid_, " is in state ", static_cast<int>(state),
+                      ", which Tenure does not know"));
   }
-  throw Error(cat("the driver says that process ", pid_, " is in state ", static_cast<int>(state),
-                  ", which Tenure does not know"));
 }
 
 int Process::restore_thread_id() const {

@@ -52,6 +52,20 @@ def on_threads(*functions):
         return list(pool.map(run, functions))
 
 
+def made_elsewhere(make):
+    """For an object whose finalizer the test blocks on.
+
+    Free-threaded Python leaves a finalizer to the thread that made the object, unless that thread has ended.
+    """
+    device = tenure.Device()
+
+    def make_on_device():
+        device.set_current()
+        return make()
+
+    return on_threads(make_on_device)[0]
+
+
 class Warnings(list):
     def __init__(self):
         self.arrivals = threading.Semaphore(0)

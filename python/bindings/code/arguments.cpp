@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "bindings/base/imports.hpp"
 #include "bindings/interop/import.hpp"
 #include "code/arguments.hpp"
 #include "memory/buffer.hpp"
@@ -143,7 +144,7 @@ bool may_be_pointer(const KernelParameter& parameter) {
   if (object.is_none() && may_be_pointer(parameter)) return static_cast<const void*>(nullptr);
   if (const auto number = is_memory_view(object) ? std::nullopt : to_scalar(object)) {
     // An array without dimensions is a value to any parameter but a pointer.
-    if (parameter.kind != ParameterKind::pointer || !nb::hasattr(object, "__dlpack__")) return *number;
+    if (parameter.kind != ParameterKind::pointer || !is_dlpack_array(object)) return *number;
   }
 
   if (const auto array = PyLong_Check(raw) ? std::nullopt : arrays.argument(object, takes, allows_gaps))
@@ -163,6 +164,12 @@ bool may_be_pointer(const KernelParameter& parameter) {
 }
 
 }  // namespace
+
+bool is_dlpack_array(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack__")) return false;
+  const nb::object scalar = find_imported("numpy", "generic");
+  return scalar.is_none() || !nb::isinstance(object, scalar);
+}
 
 std::optional<Argument> to_scalar(nb::handle object) {
   PyObject* raw = object.ptr();

@@ -29,6 +29,9 @@ class KernelArguments {
   detail::SmallVector<Argument, 32> arguments_;
 };
 
+// True for what DLPack can export, but for NumPy's scalars, which have its methods too from NumPy 2.6 on.
+bool is_dlpack_array(nb::handle object);
+
 // Converts a number or a struct of Python's, NumPy's or ctypes'. Returns nothing for any other object, and
 // for an int of more than 64 bits.
 std::optional<Argument> to_scalar(nb::handle object);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "bindings/base/imports.hpp"
+#include "bindings/code/arguments.hpp"
 #include "bindings/graph/graph.hpp"
 #include "bindings/interop/owners.hpp"
 #include "bindings/memory/buffer.hpp"
@@ -36,8 +37,8 @@ nb::object make_node_object(const GraphNode& node) {
 
 // An array of one element also converts to an int, but must not be taken for an address.
 bool is_address(nb::handle object) {
-  return PyLong_Check(object.ptr()) || (nb::hasattr(object, "__int__") && !nb::hasattr(object, "__len__") &&
-                                        !nb::hasattr(object, "__dlpack__"));
+  return PyLong_Check(object.ptr()) ||
+         (nb::hasattr(object, "__int__") && !nb::hasattr(object, "__len__") && !is_dlpack_array(object));
 }
 
 bool is_function_pointer(nb::handle object) {

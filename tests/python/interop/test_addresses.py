@@ -9,7 +9,7 @@ import pytest
 
 import tenure
 from graphs import SIZE, alive, building, defined, run
-from outside import call
+from outside import call, made_elsewhere
 from producers import ForeignCapture, TorchStream, consume, foreign_stream, give_back
 from support import N, Owner, compiled, run_python, settle
 from tenure.graph import GraphDefinition
@@ -274,7 +274,7 @@ def test_address_on_keeps_the_buffer_for_that_stream_alone(rig):
 
 
 def test_address_on_a_capturing_stream_gives_the_buffer_to_the_graph(rig):
-    buffer, _, owner = watched(rig)
+    buffer, _, owner = made_elsewhere(lambda: watched(rig))
     with ForeignCapture(rig.b) as capture:
         foreign_copy(rig, buffer.address_on(rig.b), rig.b.handle)
     del buffer

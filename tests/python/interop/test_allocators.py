@@ -13,7 +13,7 @@ import pytest
 import tenure
 from graphs import building, run
 from libraries import WAYS_TO_LOSE_MEMORY, tensor_of
-from outside import call
+from outside import call, made_elsewhere
 from producers import VersionedArray
 from support import N, compiled, host, settle
 from tenure.testing import count_calls
@@ -151,7 +151,7 @@ def test_a_lazily_negated_tensor_is_refused(rig, torch):
 
 
 def test_torchs_capture_reuses_its_temporaries_and_keeps_older_tensors(rig, torch):
-    first, graph, addresses = tensor_of(torch, 7), torch.cuda.CUDAGraph(), set()
+    first, graph, addresses = made_elsewhere(lambda: tensor_of(torch, 7)), torch.cuda.CUDAGraph(), set()
     rig.launch(rig.a, "copy", rig.result, first)
     rig.device.sync()
     with torch.cuda.graph(graph):
@@ -174,7 +174,7 @@ def test_torchs_capture_reuses_its_temporaries_and_keeps_older_tensors(rig, torc
 
 
 def test_torchs_capture_does_not_keep_a_storage_that_only_points_into_its_pool(rig, torch):
-    graph, (buffer, owner) = torch.cuda.CUDAGraph(), rig.owned()
+    graph, (buffer, owner) = torch.cuda.CUDAGraph(), made_elsewhere(rig.owned)
     with torch.cuda.graph(graph):
         rig.launch(torch.cuda.current_stream(), "fill", buffer, 0)
         temporary = torch.empty(N, dtype=torch.int32, device="cuda")

@@ -249,6 +249,7 @@ def test_the_release_waits_for_a_thread_with_the_context(rig, gl, name, close):
         for made in held if close else []:
             made.close()
         held.clear()
+        gc.collect()  # Free-threaded Python would leave the drops to the thread that made the objects.
         return unreleased()
 
     def unreleased():
