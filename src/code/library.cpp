@@ -57,6 +57,14 @@ std::string too_new(int ptx_version) {
       "NVRTC of the driver's major version");
 }
 
+// Empty if the PTX has no NUL.
+std::string hint_at_nul(std::string_view ptx) {
+  const std::size_t nul = ptx.find('\0');
+  if (nul == std::string_view::npos) return {};
+  return cat(". It is read only up to the NUL character in line ",
+             1 + std::ranges::count(ptx.substr(0, nul), '\n'));
+}
+
 }  // namespace
 
 Hold<Library> Library::load(const std::string& name, const std::string& description, const std::string& image,
@@ -96,7 +104,7 @@ std::string Library::assemble_if_too_new(const std::string& ptx) const {
     return assemble_for_driver(name_.empty() ? "ptx" : name_, ptx, arch);
   } catch (const LinkError& error) {
     throw_cuda_error(CUDA_ERROR_INVALID_PTX, cu::LibraryLoadData.name(),
-                     cat(description_, " cannot be loaded: ", error.what()));
+                     cat(description_, " cannot be loaded", hint_at_nul(ptx), ": ", error.what()));
   } catch (const Error& error) {
     if (!is_known_driver()) return {};
     throw_cuda_error(
@@ -108,8 +116,7 @@ std::string Library::assemble_if_too_new(const std::string& ptx) const {
 void Library::load_ptx(const std::string& ptx) {
   const PtxHeader header = header_of_ptx(ptx);
   ptx_version_ = header.version;
-  if (const std::size_t nul = ptx.find('\0'); nul != std::string::npos)
-    nul_line_ = 1 + std::ranges::count(std::string_view(ptx).substr(0, nul), '\n');
+  nul_hint_ = hint_at_nul(ptx);
   require_device_for(header.arch, true, description_);
   log_.resize(kLogSize);
   jit_values_ = {log_.data(), reinterpret_cast<void*>(kLogSize)};
@@ -143,12 +150,10 @@ CudaError Library::explain(const CudaError& error) const {
   const bool is_newer = error.code() == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
                         (is_known_driver() && is_too_new(ptx_version_ / 10 * 10));
   const std::string log = log_.substr(0, log_.find('\0'));
-  return {
-      error.code(), error.call(),
-      cat(error.what(), "; ", description_,
-          is_newer && ptx_version_ != 0 ? too_new(ptx_version_) : " cannot be loaded",
-          nul_line_ != 0 ? cat(". The driver reads it only up to the NUL character in line ", nul_line_) : "",
-          log.empty() ? "" : "\n\n", log)};
+  return {error.code(), error.call(),
+          cat(error.what(), "; ", description_,
+              is_newer && ptx_version_ != 0 ? too_new(ptx_version_) : " cannot be loaded", nul_hint_,
+              log.empty() ? "" : "\n\n", log)};
 }
 
 void Library::release() {

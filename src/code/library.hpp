@@ -42,7 +42,7 @@ class Library final : public Resource {
   const std::string description_;
   const std::size_t bytes_;
   int ptx_version_ = 0;
-  std::size_t nul_line_ = 0;  // The first line of the PTX that has a NUL character, if any has.
+  std::string nul_hint_;
   // The driver may compile PTX long after it has taken it, so these last as long as the library.
   std::string log_;
   std::array<CUjit_option, 2> jit_options_{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
