@@ -151,16 +151,20 @@ def test_a_lazily_negated_tensor_is_refused(rig, torch):
 
 
 def test_torchs_capture_reuses_its_temporaries_and_keeps_older_tensors(rig, torch):
-    first, graph, addresses = made_elsewhere(lambda: tensor_of(torch, 7)), torch.cuda.CUDAGraph(), set()
-    rig.launch(rig.a, "copy", rig.result, first)
-    rig.device.sync()
-    with torch.cuda.graph(graph):
-        latest = first
-        for _ in range(12):
-            latest, before = torch.empty(N, dtype=torch.int32, device="cuda"), latest
-            rig.launch(torch.cuda.current_stream(), "copy", latest, before)
-            addresses.add(latest.data_ptr())
-    assert len(addresses) <= 3
+    def capture():
+        first, graph, addresses = tensor_of(torch, 7), torch.cuda.CUDAGraph(), set()
+        rig.launch(rig.a, "copy", rig.result, first)
+        rig.device.sync()
+        with torch.cuda.graph(graph):
+            latest = first
+            for _ in range(12):
+                latest, before = torch.empty(N, dtype=torch.int32, device="cuda"), latest
+                rig.launch(torch.cuda.current_stream(), "copy", latest, before)
+                addresses.add(latest.data_ptr())
+        assert len(addresses) <= 3
+        return first, latest, graph
+
+    first, latest, graph = made_elsewhere(capture)
     address = first.data_ptr()
     first.data = tensor_of(torch, 5)
     assert address not in [one.data_ptr() for one in [tensor_of(torch, 9) for _ in range(8)]]
