@@ -18,7 +18,7 @@ constinit std::atomic<std::uint64_t> AddressedBuffers::highest_{0};
 
 // Buffers may overlap, as a user's allocations do with the block that they are carved from. So a lookup goes
 // back from the address as far as the largest buffer could reach. To keep that short, buffers are grouped by
-// size.
+// size. Our own allocations have groups apart from other buffers, of which any number may share an address.
 class AddressMap {
  public:
   // Raises the buffer's exposure, and returns the one before.
@@ -46,11 +46,13 @@ class AddressMap {
   }
 
   // Appends a hold on each live buffer at `address`. Returns false if there are only dead ones.
-  bool find(CUdeviceptr address, SmallVector<Resource*, 8>& held) {
+  bool find(CUdeviceptr address, Among among, SmallVector<Resource*, 8>& held) {
     bool any_live = false;
     bool any_dead = false;
     const std::lock_guard lock(mutex_);
-    for (std::uint32_t left = occupied_; left != 0; left &= left - 1) {
+    const std::uint64_t wanted =
+        among == Among::all ? ~std::uint64_t{0} : (std::uint64_t{1} << kSizeGroups) - 1;
+    for (std::uint64_t left = occupied_ & wanted; left != 0; left &= left - 1) {
       const Group& group = groups_[std::countr_zero(left)];
       for (auto entry = group.entries.lower_bound({address + 1, nullptr}); entry != group.entries.begin();) {
         --entry;
@@ -73,6 +75,8 @@ class AddressMap {
   }
 
  private:
+  static constexpr unsigned kSizeGroups = 17;
+
   struct Entry {
     std::size_t size;
     bool is_dead;
@@ -84,11 +88,12 @@ class AddressMap {
   };
 
   void insert(BufferImpl& buffer) {
-    const auto index = static_cast<std::uint8_t>(std::bit_width(buffer.size) / 4);
+    const unsigned first = buffer.ownership() == BufferImpl::Ownership::allocator ? 0 : kSizeGroups;
+    const auto index = static_cast<std::uint8_t>(first + std::bit_width(buffer.size) / 4);
     if (buffer.mapped_group != index) erase(buffer);
     Group& group = groups_[index];
     group.entries.insert_or_assign({buffer.address, &buffer}, Entry{buffer.size, false});
-    occupied_ |= 1U << index;
+    occupied_ |= std::uint64_t{1} << index;
     group.largest = std::max(group.largest, buffer.size);
     buffer.is_in_map = true;
     buffer.mapped_group = index;
@@ -101,12 +106,12 @@ class AddressMap {
     auto& entries = groups_[buffer.mapped_group].entries;
     entries.erase({buffer.address, &buffer});
     buffer.is_in_map = false;
-    if (entries.empty()) occupied_ &= ~(1U << buffer.mapped_group);
+    if (entries.empty()) occupied_ &= ~(std::uint64_t{1} << buffer.mapped_group);
   }
 
   std::mutex mutex_;
-  std::uint32_t occupied_ = 0;  // A bit for each group that has entries.
-  std::array<Group, 17> groups_;
+  std::uint64_t occupied_ = 0;                 // A bit for each group that has entries.
+  std::array<Group, 2 * kSizeGroups> groups_;  // Those of our allocations come first.
 };
 
 namespace {
@@ -165,10 +170,10 @@ void forget_address(BufferImpl& buffer) noexcept {
   if (phase() != Phase::forked) immortal<AddressMap>().remove(buffer);
 }
 
-[[gnu::noinline]] bool AddressedBuffers::look_up(CUdeviceptr address) {
+[[gnu::noinline]] bool AddressedBuffers::look_up(CUdeviceptr address, Among among) {
   if (phase() == Phase::forked) return true;
   const std::size_t first = held_.size();
-  const bool may_be_valid = immortal<AddressMap>().find(address, held_);
+  const bool may_be_valid = immortal<AddressMap>().find(address, among, held_);
   for (std::size_t index = first; index < held_.size(); ++index) {
     auto& buffer = static_cast<BufferImpl&>(*held_[index]);
     if (!buffer.is_closed()) continue;
@@ -186,9 +191,9 @@ void AddressedBuffers::add_words(const void* data, std::size_t size) {
   }
 }
 
-void keep_buffers_at(Resource& keeper, CUdeviceptr address) {
+void keep_buffers_at(Resource& keeper, CUdeviceptr address, Among among) {
   AddressedBuffers buffers;
-  buffers.add(address);
+  buffers.add(address, among);
   for (Resource* buffer : buffers.held()) keeper.keep(*buffer);
 }
 

@@ -34,6 +34,12 @@ void retire_address(BufferImpl& buffer, Exposure exposure) noexcept;
 // Runs when the record of a buffer that has been in the map is destroyed.
 void forget_address(BufferImpl& buffer) noexcept;
 
+// Which buffers a lookup considers.
+enum class Among : std::uint8_t {
+  all,
+  allocations,  // Only those of our allocators, of which an address has few.
+};
+
 // Holds the live buffers that addresses point into. Destroy it under no lock.
 class AddressedBuffers {
  public:
@@ -50,7 +56,9 @@ class AddressedBuffers {
            number < highest_.load(std::memory_order_relaxed);
   }
   // Adds the buffers at `address`. Returns false if the address is known to be that of a dead buffer.
-  bool add(CUdeviceptr address) { return !may_be_mapped(address) || look_up(address); }
+  bool add(CUdeviceptr address, Among among = Among::all) {
+    return !may_be_mapped(address) || look_up(address, among);
+  }
   // Adds the buffers that the aligned words of a struct point into.
   void add_words(const void* data, std::size_t size);
   // None of them is closed, so work can use them. A closed buffer that is still alive is here as a view.
@@ -59,7 +67,7 @@ class AddressedBuffers {
  private:
   friend class AddressMap;
 
-  bool look_up(CUdeviceptr address);
+  bool look_up(CUdeviceptr address, Among among);
 
   // The bounds of all that has ever been in the map.
   static std::atomic<std::uint64_t> lowest_;
@@ -69,6 +77,6 @@ class AddressedBuffers {
 };
 
 // Makes `keeper` hold the live buffers at `address` until it is released.
-void keep_buffers_at(Resource& keeper, CUdeviceptr address);
+void keep_buffers_at(Resource& keeper, CUdeviceptr address, Among among = Among::all);
 
 }  // namespace tenure::detail

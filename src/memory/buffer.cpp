@@ -68,20 +68,12 @@ Hold<BufferImpl> detail::make_slice(BufferImpl& buffer, std::size_t offset, std:
 }
 
 Hold<BufferImpl> detail::make_borrowed(CUdeviceptr address, std::size_t size, Owner owner) {
-  if (!owner) {
-    auto buffer = make<Borrowed>(address, size, nullptr);
-    if (size > 0) keep_buffers_at(*buffer, address);
-    return buffer;
-  }
-  auto buffer = make<Borrowed>(address, size, make<Foreign>("owner", std::move(owner)).get());
-  // The owner may be an array that was made from a bare address of ours, and so keeps nothing. Buffers that
-  // have owners do not keep each other, or each new one at an address would keep all before it.
-  AddressedBuffers ours;
-  if (size > 0) ours.add(address);
-  for (Resource* found : ours.held()) {
-    if (static_cast<BufferImpl*>(found)->whole().ownership() == BufferImpl::Ownership::allocator)
-      buffer->keep(*found);
-  }
+  // An owner may be an array that was made from a bare address of ours, and so keeps nothing. But buffers
+  // that have owners do not keep each other, or each new one at an address would keep all before it.
+  const Among among = owner ? Among::allocations : Among::all;
+  auto buffer =
+      make<Borrowed>(address, size, owner ? make<Foreign>("owner", std::move(owner)).get() : nullptr);
+  if (size > 0) keep_buffers_at(*buffer, address, among);
   return buffer;
 }
 
