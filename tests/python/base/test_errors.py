@@ -8,7 +8,7 @@ import pytest
 
 import tenure
 from outside import cuda_warnings
-from support import run_python, settle
+from support import run_python
 from tenure.testing import fail
 
 ALWAYS = 1 << 60
@@ -93,17 +93,27 @@ def test_where_fences_never_work_a_release_still_follows_its_work(rig, function)
     assert [function in text for text in seen] == [True]
 
 
-def test_where_the_driver_never_answers_drain_gives_up_and_frees_nothing(rig):
-    buffer, owner = rig.owned()
-    rig.shut(rig.b)
-    rig.launch(rig.b, "fill", buffer, 1)
-    with cuda_warnings() as seen, fail("cuEventQuery", times=ALWAYS), fail("cuStreamQuery", times=ALWAYS):
-        del buffer
-        assert "owner" in {info.kind for info in tenure.drain()}
-        seen.wait_for_one()
-    assert (len(seen), owner() is None) == (1, False)
-    rig.open()
-    assert (settle(), owner()) == ([], None)
+# Each stream that others can reach gives a warning, so the process must have none from earlier tests.
+def test_where_the_driver_never_answers_drain_gives_up_and_frees_nothing():
+    result = run_python(f"""
+        import tenure
+        from outside import cuda_warnings
+        from support import Rig, settle
+        from tenure.testing import fail
+
+        rig, ALWAYS = Rig(), {ALWAYS}
+        buffer, owner = rig.owned()
+        rig.shut(rig.b)
+        rig.launch(rig.b, "fill", buffer, 1)
+        with cuda_warnings() as seen, fail("cuEventQuery", times=ALWAYS), fail("cuStreamQuery", times=ALWAYS):
+            del buffer
+            assert "owner" in [info.kind for info in tenure.drain()]
+            seen.wait_for_one()
+        assert (len(seen), owner() is None) == (1, False)
+        rig.open()
+        assert (settle(), owner()) == ([], None)
+    """)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_context_that_another_library_has_destroyed_takes_its_objects_quietly():
