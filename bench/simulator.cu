@@ -1,4 +1,5 @@
-// The simulator's workloads: one that streams through memory, one that lives in shared memory, and one of atomics.
+// The simulator's workloads: one that streams through memory, one that lives in shared memory, and one of
+// atomics.
 extern "C" __global__ void saxpy(float* out, const float* in, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) out[i] += 2.0f * in[i];
