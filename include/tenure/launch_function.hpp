@@ -50,9 +50,8 @@ class TypedArgument {
 
  private:
   // Converts implicitly, as a call of the function would. The argument outlasts the launch.
-  static Stored convert(const Given& given) {
-    return given;
-  }  // NOLINT(bugprone-return-const-ref-from-parameter)
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+  static Stored convert(const Given& given) { return given; }
 
   Stored value_;
 };
