@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "driver/pause.hpp"
 #include "lifetime/access.hpp"
 #include "lifetime/foreign.hpp"
 #include "stream/stream.hpp"
@@ -80,7 +81,8 @@ bool HolderGraph::is_idle(const Node& node) {
 std::size_t HolderGraph::void_references(std::size_t node) const {
   const Snapshot::Entry& entry = *nodes_[node].entry;
   const Resource& resource = *entry.resource;
-  if (phase() == Phase::forked || !Snapshot::is_untouched(resource)) return 0;
+  // Nothing is collected during a pause, since an owner's finalizer may call the locked driver.
+  if (phase() == Phase::forked || is_paused() || !Snapshot::is_untouched(resource)) return 0;
   const bool released = Snapshot::is_released(resource);
   const bool done = released || (resource.is_alive() && is_idle(nodes_[node]));
   const bool shared = nodes_[node].owner.use_count() > (released ? 0 : 1);

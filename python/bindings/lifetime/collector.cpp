@@ -6,7 +6,6 @@
 #include "base/wait.hpp"
 #include "bindings/base/imports.hpp"
 #include "bindings/base/interpreter.hpp"
-#include "driver/pause.hpp"
 #include "interop/holder_graph.hpp"
 
 namespace tenure::python {
@@ -94,8 +93,7 @@ constinit Clock::time_point g_next_partial{};  // NOLINT(bugprone-throwing-stati
 void rebuild_mirror() {
   if (!may_release()) return;
   delete g_mirror.exchange(nullptr);
-  // An owner's finalizer may call the driver, which a checkpoint has locked.
-  if (!any_object_is_owned() || is_paused()) return;
+  if (!any_object_is_owned()) return;
   const auto start = Clock::now();
   auto mirror = std::make_unique<Mirror>();
   mirror->add_shadows();

@@ -344,3 +344,15 @@ def test_an_old_driver_is_named():
         "import os, tenure; tenure.checkpoint.Process(os.getpid()).lock()", TENURE_SIM_DRIVER_VERSION="12040"
     )
     assert "RuntimeError: checkpointing needs a driver for CUDA 12.8" in result.stderr
+
+
+@sim
+def test_a_cycle_through_an_owner_is_collected_only_after_the_unlock(rig, own):
+    buffer, owner = rig.owned()
+    owner().buffer = buffer
+    with locked(own):
+        del buffer
+        gc.collect()
+        assert owner() is not None
+    gc.collect()
+    assert owner() is None
