@@ -125,5 +125,19 @@ TEST_F(Streams, AValueInMemoryHoldsOne) {
   OK(cuStreamSynchronize, a);
 }
 
+TEST_F(Streams, APerThreadNameTakesTheNullStreamForTheThreadsOwn) {
+  unsigned long long own = 0;
+  unsigned long long null = 0;
+  OK(cuStreamGetId, CU_STREAM_PER_THREAD, &own);
+  EXPECT_CODE(SUCCESS, call_by_name("cuStreamGetId_ptsz", CUstream{}, &null));
+  EXPECT_EQ(null, own);
+  OK(cuStreamGetId, nullptr, &null);
+  EXPECT_NE(null, own);
+
+  const CUdeviceptr address = allocate();
+  EXPECT_CODE(SUCCESS, call_by_name("cuMemsetD32_v2_ptds", address, 3U, std::size_t{count}));
+  EXPECT_EQ(read(address, CU_STREAM_PER_THREAD), 3);
+}
+
 }  // namespace
 }  // namespace conformance

@@ -34,6 +34,13 @@ extern const char* const heap_ptx;
 // Before the first call, makes it the simulator whatever TENURE_DRIVER says.
 bool insist_on_simulator() noexcept;
 void* symbol(const char* name);
+
+// For a name that cuda.h does not declare. The arguments must have exactly the types of the parameters.
+template <class... Values>
+CUresult call_by_name(const char* name, Values... values) {
+  return reinterpret_cast<CUresult (*)(Values...)>(symbol(name))(values...);
+}
+
 void expect_code(CUresult expected, CUresult actual, const char* call, const char* file, int line);
 std::string error_string(CUresult code);
 
