@@ -1,5 +1,6 @@
 """The results as Markdown tables and as a chart."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +135,7 @@ def chart(results: Results, path: Path) -> None:
         bars = panel.barh(names, medians, xerr=spread, color=colours, error_kw={"linewidth": 0.7})
         panel.bar_label(bars, [duration(median) for median in medians], padding=3)
         panel.set(xticks=[], xlim=(0, 1.35 * max(times[name]["high"] for name in names)))
-        panel.set_title(row["title"], loc="left", fontsize=9, fontweight="bold")
+        panel.set_title(textwrap.fill(row["title"], 36), loc="left", fontsize=9, fontweight="bold")
     for panel in panels.flat[len(rows) :]:
         panel.set_axis_off()
     figure.suptitle(f"Time on {results['machine'][0]}: shorter is better")
